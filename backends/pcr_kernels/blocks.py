@@ -1,0 +1,19 @@
+"""Ways to cut an array into blocks."""
+
+from itertools import product
+from math import prod
+from typing import Any, TypeAlias
+
+Array: TypeAlias = Any  # the standard has no static type that NumPy, PyTorch and CuPy all satisfy
+
+
+def spans(length: int, step: int) -> list[slice]:
+    """Cover ``range(length)`` with slices of at most ``step``, none of them past the end."""
+    step = max(step, 1)
+    return [slice(start, min(start + step, length)) for start in range(0, length, step)]
+
+
+def tiles(shape: tuple[int, ...], most: int) -> list[tuple[slice, ...]]:
+    """Cover ``shape`` with boxes of at most ``most`` cells, cutting the first axes first."""
+    steps = [most // max(prod(shape[axis + 1 :]), 1) for axis in range(len(shape))]
+    return list(product(*map(spans, shape, steps)))

@@ -1,0 +1,193 @@
+"""The centred Gram product, a block of rows at a time, for any backend.
+
+Each block is shifted to near its own mean, multiplied in the working dtype, and corrected in
+float64. In float32 the shift is a sampled median, not the mean: a float32 sum of K equal terms
+is biased by up to K * 1.5e-8, and the median turns the commonest value of a one-hot or ReLU
+column into exact zeros.
+"""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .blocks import Array, spans, tiles
+
+if TYPE_CHECKING:
+    from .standard import Backend
+
+_SAMPLE = 31
+# Where in a block to sample: evenly spread, but with no period that data could share.
+_PLACES = np.sort(np.arange(1, _SAMPLE + 1) * (5**0.5 - 1) / 2 % 1)
+
+
+def centred_gram(
+    backend: "Backend", x: Array, weights: Array | None, dtype: str, diagonal: bool
+) -> tuple[Array, Array, Array]:
+    """See `Backend.centred_gram`."""
+    *batch, n, p = x.shape
+    rows = backend.block_rows(p, dtype)
+    if not diagonal:  # below some thousands of rows, adding up p x p results outweighs the product
+        rows = max(rows, min(6 * p, 4096) if dtype == "float64" else 3072)
+    if not batch and diagonal and rows < min(n, 256):
+        return _by_columns(backend, x, weights, dtype)
+    if batch and rows < n * np.prod(batch):
+        return _by_problems(backend, x, weights, dtype, diagonal, rows // n)
+    if n <= rows and (dtype == "float64" or diagonal or weights is not None):
+        return _one_block(backend, x, weights, dtype, diagonal)
+    return _by_rows(backend, x, weights, dtype, diagonal, rows)
+
+
+def _one_block(
+    backend: "Backend", x: Array, weights: Array | None, dtype: str, diagonal: bool
+) -> tuple[Array, Array, Array]:
+    count = x.shape[-2] if weights is None else _nonzero(backend, weights)
+    x = backend.put(x, dtype)
+    shift = _mean(backend, x, weights, dtype)
+    sums, products = _products(backend, x, shift, weights, dtype, diagonal, dtype == "float32")
+    offset = sums / count
+    products -= sums * offset if diagonal else sums[..., :, None] * offset[..., None, :]
+    return backend.put(shift[..., 0, :]), offset, products
+
+
+def _by_columns(
+    backend: "Backend", x: Array, weights: Array | None, dtype: str
+) -> tuple[Array, Array, Array]:
+    def work(strips: Iterable[slice]) -> list[tuple[Array, Array, Array]]:
+        return [backend.centred_gram(x[:, cut], weights, dtype, diagonal=True) for cut in strips]
+
+    strips = spans(x.shape[1], backend.block_rows(256, dtype))
+    parts = [part for share in backend.share(work, strips) for part in share]
+    origin, offset, squares = (backend.xp.concat(each) for each in zip(*parts, strict=True))
+    return origin, offset, squares
+
+
+def _by_problems(
+    backend: "Backend", x: Array, weights: Array | None, dtype: str, diagonal: bool, most: int
+) -> tuple[Array, Array, Array]:
+    *batch, _, p = x.shape
+    origin, offset = backend.full((*batch, p), 0), backend.full((*batch, p), 0)
+    scatter = backend.full((*batch, p) if diagonal else (*batch, p, p), 0)
+
+    def work(boxes: Iterable[tuple[slice, ...]]) -> None:
+        for box in boxes:
+            own = (*(box if most else (axis.start for axis in box)), ...)
+            origin[own], offset[own], scatter[own] = backend.centred_gram(
+                x[own], None if weights is None else weights[own], dtype, diagonal=diagonal
+            )
+
+    backend.share(work, tiles(tuple(batch), max(most, 1)), side=p)
+    return origin, offset, scatter
+
+
+def _by_rows(
+    backend: "Backend", x: Array, weights: Array | None, dtype: str, diagonal: bool, rows: int
+) -> tuple[Array, Array, Array]:
+    xp = backend.xp
+
+    def work(blocks: Iterable[slice]) -> tuple[Array, list[tuple[Array, Array, slice]]]:
+        total, parts = None, []
+        for cut, shift, precise in _shifts(backend, x, weights, dtype, iter(blocks)):
+            own = None if weights is None else weights[..., cut]
+            block = x[..., cut, :]
+            sums, products = _products(backend, block, shift, own, dtype, diagonal, precise)
+            parts.append((shift, sums, cut))
+            if total is None:
+                total = products
+            else:
+                total += products
+        return total, parts
+
+    shares = backend.share(work, spans(x.shape[-2], rows), side=0 if diagonal else x.shape[-1])
+    scatter = shares[0][0]
+    for products, _ in shares[1:]:
+        scatter += products
+    each_shift, each_sum, cuts = zip(*(part for _, parts in shares for part in parts), strict=True)
+    shifts, sums = backend.put(xp.concat(each_shift, axis=-2)), xp.stack(each_sum, axis=-2)
+    if weights is None:
+        counts = backend.put(np.array([[cut.stop - cut.start] for cut in cuts]))
+    else:
+        counts = xp.stack([xp.sum(weights[..., cut], axis=-1) for cut in cuts], axis=-1)[..., None]
+    parts = counts / _nonzero(backend, counts[..., 0])[..., None]
+    origin = xp.sum(shifts * parts, axis=-2, keepdims=True)
+    leans = sums / xp.where(counts > 0, counts, 1.0)
+    means = (shifts - origin) + leans
+    offset = xp.sum(means * parts, axis=-2, keepdims=True)
+    means -= offset
+    # Take off each block's lean from its shift, and add the spread between the blocks' means.
+    left = xp.concat([means * counts, -sums], axis=-2)
+    right = xp.concat([means, leans], axis=-2)
+    scatter += xp.sum(left * right, axis=-2) if diagonal else left.mT @ right
+    return origin[..., 0, :], offset[..., 0, :], scatter
+
+
+def _shifts(
+    backend: "Backend", x: Array, weights: Array | None, dtype: str, blocks: Iterator[slice]
+) -> Iterator[tuple[slice, Array, bool]]:
+    """Yield each block with its shift, and whether it needs `Backend.precise_gram`."""
+    xp = backend.xp
+    if weights is not None:
+        for cut in blocks:
+            shift = _mean(backend, backend.put(x[..., cut, :], dtype), weights[..., cut], dtype)
+            yield cut, shift, dtype == "float32"
+        return
+    while group := list(islice(blocks, backend.planned_blocks)):
+        ranges = group if dtype == "float32" else [slice(group[0].start, group[-1].stop)]
+        places = np.concat([cut.start + _PLACES * (cut.stop - cut.start) for cut in ranges])
+        sample = backend.take(x, places.astype(np.int64), -2, dtype)
+        sample = xp.reshape(sample, (*x.shape[:-2], len(ranges), _SAMPLE, x.shape[-1]))
+        sample = xp.sort(sample, axis=-2, stable=False)
+        medians = backend.copy(sample[..., _SAMPLE // 2, :])
+        if dtype == "float64":
+            yield from ((cut, medians, False) for cut in group)
+            continue
+        biased = _biased(backend, sample - medians[..., None, :])
+        for index, cut in enumerate(group):
+            yield cut, medians[..., index : index + 1, :], bool(biased[index])
+
+
+def _biased(backend: "Backend", sample: Array) -> np.ndarray:
+    """Which blocks have a column whose second commonest value is common enough to bias a sum."""
+    xp, reach = backend.xp, _SAMPLE // 4
+    repeated = xp.where(
+        sample[..., reach:, :] == sample[..., :-reach, :], sample[..., reach:, :], 0
+    )
+    values = xp.stack([xp.min(repeated, axis=-2), xp.max(repeated, axis=-2)])
+    # Values of at most 6 significant bits, small integers among them, add up exactly.
+    split = values * float(2**18 + 1)
+    inexact = xp.any(split - (split - values) != values, axis=-1)
+    return np.asarray(backend.to_numpy(inexact).reshape(-1, inexact.shape[-1]).any(axis=0))
+
+
+def _nonzero(backend: "Backend", weights: Array) -> Array:
+    total = backend.xp.sum(weights, axis=-1, keepdims=True)
+    return backend.xp.where(total > 0, total, 1.0)
+
+
+def _mean(backend: "Backend", x: Array, weights: Array | None, dtype: str) -> Array:
+    if weights is None:
+        return backend.put(backend.column_sums(x)[..., None, :] / x.shape[-2], dtype)
+    return backend.put(weights / _nonzero(backend, weights), dtype)[..., None, :] @ x
+
+
+def _products(
+    backend: "Backend",
+    x: Array,
+    shift: Array,
+    weights: Array | None,
+    dtype: str,
+    diagonal: bool,
+    precise: bool,
+) -> tuple[Array, Array]:
+    """Return the float64 sums and products of one block about ``shift``."""
+    block = backend.shifted(x, shift, dtype)
+    if weights is None:
+        sums = backend.column_sums(block)
+    else:
+        roots = backend.put(backend.xp.sqrt(weights), dtype)[..., None]
+        block *= roots
+        sums = backend.column_sums(block * roots)
+    if diagonal:
+        return sums, backend.column_squares(block)
+    return sums, backend.put(backend.precise_gram(block) if precise else backend.gram(block))

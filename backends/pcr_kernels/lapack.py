@@ -1,0 +1,44 @@
+"""Decompositions that need LAPACK routines which NumPy does not expose."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.linalg import eigh_tridiagonal, lapack
+
+
+def lazy_eigh(matrix: np.ndarray) -> tuple[np.ndarray, Callable[[int], np.ndarray]]:
+    """Reduce to tridiagonal form once: all eigenvalues now, and k eigenvectors when asked."""
+    p = len(matrix)
+    reflectors, diagonal, beside, factors, _ = lapack.dsytrd(matrix.T, lower=1, lwork=32 * p)
+    # The tridiagonal solvers square their input, and their tolerances assume a norm near 1.
+    norm = max(np.abs(diagonal).max(), np.abs(beside).max()) or 1.0
+    diagonal, beside = diagonal / norm, beside / norm
+    values = eigh_tridiagonal(diagonal, beside, eigvals_only=True, lapack_driver="sterf")
+
+    def vectors(k: int) -> np.ndarray:
+        if k == 0:
+            return np.empty((0, p))
+        if k <= p // 16:  # inverse iteration is quadratic in k where eigenvalues cluster
+            found = eigh_tridiagonal(diagonal, beside, select="i", select_range=(p - k, p - 1))[1]
+        else:
+            found = eigh_tridiagonal(diagonal, beside, lapack_driver="stevd")[1][:, p - k :]
+        rows = np.array(found[:, ::-1].T, order="C")
+        rest = lapack.dormqr("L", "N", reflectors[1:, :-1], factors, rows.T[1:], 64 * k + 4160)[0]
+        rows[:, 1:] = rest.T
+        return rows
+
+    return values[::-1] * norm, vectors
+
+
+def jacobi_svd(matrices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Singular values and right vectors by preconditioned one-sided Jacobi rotations."""
+    values, vectors = np.empty(matrices.shape[:-1]), np.empty(matrices.shape)
+    for index in np.ndindex(matrices.shape[:-2]):
+        # joba=2: both rows and columns may be graded. jobr=0: drop no small column.
+        found, _, right, work, _, status = lapack.dgejsv(
+            matrices[index], joba=2, jobu=0, jobv=0, jobr=0, jobt=0, jobp=0
+        )
+        if status:
+            raise np.linalg.LinAlgError("The singular value decomposition did not converge.")
+        values[index], vectors[index] = found * (work[0] / work[1]), right.T
+    return values, vectors

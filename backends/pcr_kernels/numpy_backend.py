@@ -1,0 +1,167 @@
+"""NumPy: blocks that fit the cache, one thread to a core, and LAPACK's partial solvers."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
+from math import prod
+from typing import Any, TypeVar
+
+import numpy as np
+
+from . import machine
+from .blocks import Array, spans
+from .standard import Backend
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_RUN = 128  # rows in one small product
+_LONG_ROW = 2048  # cells that make NumPy's cost for each row of a broadcast negligible
+
+
+class NumpyBackend(Backend):
+    block_bytes = 1 << 21
+
+    def __init__(self) -> None:
+        # NumPy follows the standard itself, and skipping the wrappers halves a small fit's time.
+        self.xp = np
+        self.data_device = self.device = "cpu"
+        self.has_float64 = True
+
+    def dtype_name(self, x: Array) -> str:
+        return _name(x.dtype)
+
+    def reader(self, x: Array, *, graph: bool = False) -> tuple[Backend, Array]:
+        if isinstance(x, np.ndarray | np.generic):
+            return self, np.asarray(x)
+        from .sparse_backend import sparse_reader
+
+        return sparse_reader(x)
+
+    def to_numpy(self, x: Array) -> np.ndarray:
+        return np.asarray(x)
+
+    def put(self, x: Array, dtype: str = "float64", device: Any = None) -> Array:
+        if not isinstance(x, np.ndarray | np.generic):
+            from .dispatch import backend_for
+
+            x = backend_for(x).to_numpy(x)
+        return np.asarray(x, dtype)
+
+    def take(self, x: Array, indices: np.ndarray, axis: int, dtype: str) -> Array:
+        if not isinstance(x, np.ndarray):
+            return super().take(x, indices, axis, dtype)
+        # `np.take` would first copy the whole of a table that is not row-major.
+        return self.put(x[..., indices, :] if axis == -2 else x[..., indices], dtype)
+
+    def copy(self, x: Array) -> Array:
+        return np.array(x, order="C")
+
+    def share(
+        self, work: Callable[[Iterable[Item]], Result], items: Sequence[Item], *, side: int = 0
+    ) -> list[Result]:
+        if len(items) < 2:
+            return [work(items)]
+        threads = machine.threads()
+        # BLAS spreads large products over the cores well itself, with no block for each thread.
+        if threads == 1 or side > 1024 or (side > 256 and len(items) < 12 * threads):
+            return [work(items)]
+        return machine.in_threads(work, items, min(threads, len(items)))
+
+    def shifted(self, x: Array, shift: Array, dtype: str) -> Array:
+        if not isinstance(x, np.ndarray):
+            x = self.put(x, dtype)
+        fold = _fold(x)
+        if fold == 1:
+            return np.subtract(x, shift, dtype=dtype, casting="unsafe")
+        long = x.reshape(-1, fold * x.shape[1])
+        return np.subtract(long, np.tile(shift, fold), dtype=dtype).reshape(x.shape)
+
+    def gram(self, block: Array) -> Array:
+        n, p = block.shape[-2:]
+        widest = 256 if block.itemsize == 8 else 96
+        if block.ndim > 2 or n < 8 * _RUN or not 16 <= p <= widest:
+            return block.mT @ block
+        if not (block.flags.c_contiguous and machine.has_small_matrix_kernels()):
+            return block.T @ block
+        return _gram_by_strips(block)
+
+    def column_sums(self, block: Array) -> Array:
+        n, p = block.shape[-2:]
+        if block.itemsize == 8:
+            return np.ones(n) @ block
+        if block.ndim > 2 or n % 64 or not block.flags.forc:
+            return np.add.reduce(block, axis=-2, dtype=np.float64)
+        # Float32 sums of only 64 terms carry no bias that matters, and BLAS takes them quickly.
+        ones = np.ones(64, np.float32)
+        if block.flags.c_contiguous:
+            return np.ones(n // 64) @ (ones @ block.reshape(64, -1)).reshape(-1, p)
+        return (block.T.reshape(-1, 64) @ ones).reshape(p, -1) @ np.ones(n // 64)
+
+    def column_squares(self, block: Array) -> Array:
+        if block.itemsize == 8:
+            return np.einsum("...ij,...ij->...j", block, block)
+        return super().column_squares(block)
+
+    def block_rows(self, width: int, dtype: str) -> int:
+        rows = super().block_rows(width, dtype)
+        return min(rows - rows % _RUN or rows, 1 << 16)
+
+    def affine(self, block: Array, matrix: Array, bias: Array, out: Array, cells: Any) -> Array:
+        result = np.matmul(block, matrix, out=out[cells])
+        fold = _fold(result)
+        if fold > 1:
+            result, bias = result.reshape(-1, fold * result.shape[1]), np.tile(bias, fold)
+        result += bias
+        return np.isfinite(np.vdot(result, result)) or np.isfinite(result).all()
+
+    def eigvalsh(self, matrix: Array) -> Array:
+        return np.concat(self._each(np.linalg.eigvalsh, matrix))[..., ::-1]
+
+    def eigh(self, matrix: Array) -> tuple[Array, Callable[[int], Array]]:
+        if matrix.ndim == 2 and len(matrix) > 100:
+            from .lapack import lazy_eigh
+
+            return lazy_eigh(matrix)
+        parts = self._each(np.linalg.eigh, matrix)
+        values, vectors = parts[0] if len(parts) == 1 else map(np.concat, zip(*parts, strict=True))
+        return values[..., ::-1], lambda k: self.copy(vectors.mT[..., : -k - 1 : -1, :])
+
+    def qr_triangle(self, matrix: Array) -> Array:
+        return np.linalg.qr(matrix, mode="r")
+
+    def _each(self, solve: Callable[[Array], Result], matrix: Array) -> list[Result]:
+        """Solve a stack of matrices in consecutive parts, on all cores."""
+        if matrix.ndim == 2:
+            return [solve(matrix)]
+        cuts = spans(len(matrix), (1 << 15) // prod(matrix.shape[1:]))
+        shares = self.share(
+            lambda share: [solve(matrix[cut]) for cut in share], cuts, side=matrix.shape[-1]
+        )
+        return [part for share in shares for part in share]
+
+
+@cache
+def _name(dtype: np.dtype) -> str:
+    return dtype.name
+
+
+def _fold(x: np.ndarray) -> int:
+    """How many of a narrow block's rows to treat as one long row."""
+    if x.size < 1 << 15 or x.ndim != 2 or not x.flags.c_contiguous:
+        return 1
+    return int(np.gcd(len(x), 1 << (_LONG_ROW // x.shape[1] // 2).bit_length()))
+
+
+def _gram_by_strips(block: np.ndarray) -> np.ndarray:
+    """One triangle as stacks of small products, which skip the packing that ``syrk`` pays for."""
+    n, p = block.shape
+    runs, rest = block[: n - n % _RUN].reshape(-1, _RUN, p), block[n - n % _RUN :]
+    lower = np.zeros((p, p))
+    for strip in spans(p, 16 if p <= 96 else 32):
+        # NumPy would hand the first strip, a matrix times itself, to syrk: add a column to it.
+        reach = strip.stop + (strip.start == 0 and strip.stop < p)
+        parts = runs[..., strip].mT @ runs[..., :reach]
+        total = np.ones(len(runs), block.dtype) @ parts.reshape(len(runs), -1)
+        lower[strip, :reach] = total.reshape(-1, reach)
+    full = np.where(np.tri(p, dtype=bool), lower, lower.T)
+    return full + rest.T @ rest if len(rest) else full

@@ -1,0 +1,235 @@
+"""Every primitive, on the array API standard alone. The other backends override what pays."""
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
+from math import prod
+from typing import Any, TypeVar
+
+import numpy as np
+
+from . import gram, machine
+from .blocks import Array, spans, tiles
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class Backend:
+    """One array library on one device. Dtypes are passed by name, so they suit any library.
+
+    Attributes
+    ----------
+    xp : namespace
+    data_device : device
+        Where the data and the results are.
+    device : device
+        Where float64 arithmetic runs: ``data_device``, or the host if that has no float64.
+    """
+
+    block_bytes = 1 << 23
+    planned_blocks = 32  # how many blocks have their shifts chosen in one go
+    on_gpu = False
+    #: Whether `project` and `project_columns` beat any pass over dense blocks (sparse data).
+    implicit = False
+
+    def __init__(self, xp: Any, device: Any) -> None:
+        self.xp = xp
+        self.data_device = device
+        info = xp.__array_namespace_info__()
+        self.has_float64 = "float64" in info.dtypes(device=device)
+        self.device = device if self.has_float64 else xp.from_dlpack(np.empty(0)).device
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from .dispatch import backend_for
+
+        return backend_for, (self.put(np.empty(0), "float32"),)
+
+    # Transfers
+
+    def dtype_name(self, x: Array) -> str:
+        return str(x.dtype).rpartition(".")[2]
+
+    def reader(self, x: Array, *, graph: bool = False) -> tuple["Backend", Array]:
+        """Return the backend that should compute on ``x``, and the view of it to give that one.
+
+        The view is outside any autograd graph, unless ``graph`` is set.
+        """
+        return self, x
+
+    def owns(self, x: Array) -> bool:
+        return hasattr(x, "__array_namespace__") and x.__array_namespace__() is self.xp
+
+    def to_numpy(self, x: Array) -> np.ndarray:
+        return np.from_dlpack(x.to_device(self.xp.from_dlpack(np.empty(0)).device))
+
+    def put(self, x: Array, dtype: str = "float64", device: Any = None) -> Array:
+        """Return any library's array in this one, where ``dtype`` is computed or on ``device``.
+
+        The result may share memory with ``x``.
+        """
+        if device is None:
+            device = self.data_device if dtype == "float32" else self.device
+        kind = getattr(self.xp, dtype)
+        if not self.owns(x):
+            from .dispatch import host
+
+            return self.xp.asarray(np.require(host.put(x, dtype), None, ["C", "W"]), device=device)
+        if dtype == "float64":  # move first: the source may have no float64
+            return self.xp.astype(self.xp.asarray(x, device=device), kind, copy=False)
+        return self.xp.asarray(self.xp.astype(x, kind, copy=False), device=device)
+
+    def take(self, x: Array, indices: np.ndarray, axis: int, dtype: str) -> Array:
+        """Gather a few rows or columns of the data, as `put` would load them."""
+        from .dispatch import backend_for
+
+        owner = backend_for(x)
+        where = owner.put(indices, "int64", owner.data_device)
+        return self.put(owner.xp.take(x, where, axis=axis), dtype)
+
+    def arange(self, start: int, stop: int) -> Array:
+        return self.xp.arange(start, stop, dtype=self.xp.float64, device=self.device)
+
+    def full(self, shape: tuple[int, ...], value: float) -> Array:
+        return self.xp.full(shape, float(value), dtype=self.xp.float64, device=self.device)
+
+    # Running
+
+    def guard(self) -> AbstractContextManager[Any]:
+        """Hold off any ambient setting that would change arithmetic or warn about it."""
+        return np.errstate(all="ignore")  # callers test their results for overflow themselves
+
+    def free_bytes(self) -> int:
+        return machine.memory_limit()
+
+    def share(
+        self, work: Callable[[Iterable[Item]], Result], items: Sequence[Item], *, side: int = 0
+    ) -> list[Result]:
+        """Call ``work`` on consecutive shares of ``items``, in parallel where that pays.
+
+        ``side`` is the order of the matrices that the work multiplies or decomposes.
+        """
+        return [work(items)]
+
+    def block_rows(self, width: int, dtype: str) -> int:
+        """Rows in one block of a table with ``width`` cells to a row."""
+        return max(self.block_bytes // (max(width, 1) * (4 if dtype == "float32" else 8)), 1)
+
+    # Products
+
+    def shifted(self, x: Array, shift: Array, dtype: str) -> Array:
+        """Return ``x - shift`` in ``dtype``, as a new array. ``shift`` has shape (..., 1, p)."""
+        return self.put(x, dtype) - shift
+
+    def gram(self, block: Array) -> Array:
+        """Return ``block.mT @ block``, in the block's dtype or a wider one."""
+        return block.mT @ block
+
+    def precise_gram(self, block: Array) -> Array:
+        """The same for float32, without the bias of long sums of equal terms."""
+        if self.has_float64:
+            return self.gram(self.put(block))
+        return sum(self.put(self.gram(block[..., run, :])) for run in spans(block.shape[-2], 32))
+
+    def column_sums(self, block: Array) -> Array:
+        """Return the float64 sums over the rows."""
+        if self.has_float64:
+            return self.xp.sum(block, axis=-2, dtype=self.xp.float64)
+        runs = [self.xp.sum(block[..., run, :], axis=-2) for run in spans(block.shape[-2], 32)]
+        return self.xp.sum(self.put(self.xp.stack(runs)), axis=0)
+
+    def column_squares(self, block: Array) -> Array:
+        """Return the float64 sums of squares over the rows."""
+        return self.column_sums(block * block)
+
+    def product_dtype(self, shape: tuple[int, ...], dtype: str, weighted: bool) -> str:
+        """The dtype to multiply a table in: float64 where it is needed or costs nothing."""
+        small = shape[-2] * shape[-1] * min(shape[-2:]) <= 1 << 23
+        return "float64" if self.has_float64 and (small or weighted) else dtype
+
+    def centred_gram(
+        self, x: Array, weights: Array | None, dtype: str, *, diagonal: bool = False
+    ) -> tuple[Array, Array, Array]:
+        """Return the mean, as origin and offset, and the scatter about it, all in float64.
+
+        ``x`` has shape (..., n, p) and ``weights`` (..., n). With ``diagonal``, the scatter is
+        only its diagonal, of shape (..., p). Non-finite input gives non-finite output.
+        """
+        return gram.centred_gram(self, x, weights, dtype, diagonal)
+
+    def project(
+        self, x: Array, shift: Array | None, matrix: Array, bias: Array, dtype: str
+    ) -> tuple[Array, bool]:
+        """Return ``(x - shift) @ matrix + bias`` and whether all of it is finite.
+
+        ``x`` has shape (..., p). The others are in ``dtype`` already, with shapes (1, p), (p, k)
+        and (1, k), after the same leading axes as ``x`` if they differ from problem to problem.
+        """
+        xp, stacked = self.xp, matrix.ndim - 2
+        out = xp.empty((*x.shape[:-1], matrix.shape[-1]), dtype=matrix.dtype, device=matrix.device)
+
+        def work(boxes: Iterable[tuple[slice, ...]]) -> Array:
+            finite: Array = True
+            for box in boxes:
+                own, cells = (*box[:stacked], ...), (*box, ...)
+                block = x[cells]
+                if shift is not None:
+                    block = self.shifted(block, shift[own], dtype)
+                finite = finite & self.affine(
+                    self.put(block, dtype), matrix[own], bias[own], out, cells
+                )
+            return finite
+
+        rows = max(self.block_rows(max(matrix.shape[-2:]), dtype), min(*matrix.shape[-2:], 1024))
+        if prod(x.shape[:-1]) == 0:
+            return out, True
+        boxes = tiles(tuple(x.shape[:-1]), rows)
+        return out, all(self.share(work, boxes, side=min(matrix.shape[-2:])))
+
+    def affine(self, block: Array, matrix: Array, bias: Array, out: Array, cells: Any) -> Array:
+        """Set ``out[cells]`` to ``block @ matrix + bias``; return whether that is finite."""
+        result = block @ matrix + bias
+        out[cells] = result
+        return self.xp.all(self.xp.isfinite(result))
+
+    def project_columns(self, x: Array, mean: Array, left: Array) -> Array:
+        """Return ``left @ (x - mean)`` in float64. Only `implicit` backends are asked for it."""
+        raise NotImplementedError
+
+    # Decompositions, all of float64 matrices
+
+    def eigvalsh(self, matrix: Array) -> Array:
+        """Return the eigenvalues of symmetric matrices, largest first."""
+        return self.xp.flip(self.xp.linalg.eigvalsh(matrix), axis=-1)
+
+    def eigh(self, matrix: Array) -> tuple[Array, Callable[[int], Array]]:
+        """Return the eigenvalues, largest first, and a function for the leading k eigenvectors.
+
+        That function returns a new array of shape (..., k, p).
+        """
+        values, vectors = self.xp.linalg.eigh(matrix)
+        rows = self.xp.flip(vectors, axis=-1).mT
+        return self.xp.flip(values, axis=-1), lambda k: self.copy(rows[..., :k, :])
+
+    def qr_triangle(self, matrix: Array) -> Array:
+        """Return the R of a QR decomposition."""
+        return self.xp.linalg.qr(matrix)[1]
+
+    def graded_svd(self, matrix: Array) -> tuple[Array, Array]:
+        """Return singular values and right vectors (as rows) of square matrices.
+
+        Small values keep their relative accuracy, however the rows and columns are scaled.
+        """
+        from .lapack import jacobi_svd
+
+        values, vectors = jacobi_svd(self.to_numpy(matrix))
+        return self.put(values), self.put(vectors)
+
+    def copy(self, x: Array) -> Array:
+        """Return a row-major copy that owns its memory."""
+        out = self.xp.empty(x.shape, dtype=x.dtype, device=x.device)
+        out[...] = x
+        return out
+
+    def normal(self, generator: np.random.Generator, shape: tuple[int, ...]) -> Array:
+        """Draw standard normal float64 values: for one seed, the same on every backend."""
+        return self.put(generator.standard_normal(shape))

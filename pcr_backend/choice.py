@@ -1,0 +1,83 @@
+"""From ``n_components`` to a count, on a decomposition careful enough to support it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+from pcr_kernels import Array
+
+from .decomposition import Decomposition
+from .rules import Rule, Variance, Verdict, resolve
+
+Choice = int | Rule | None
+_FALLBACK = Variance(0.95)
+
+
+@dataclass(frozen=True, eq=False)
+class Chosen:
+    decomposition: Decomposition
+    counts: Array  # (...), integer
+    rule: Rule | None
+    verdict: Verdict | None
+    warnings: tuple[str, ...]
+
+
+def read_choice(n_components: Any) -> Choice:
+    """Return a number of components, a rule, or None for all of them."""
+    if n_components is None:
+        return None
+    if isinstance(n_components, float | int | Real):
+        if isinstance(n_components, Integral):
+            if int(n_components) >= 1 and not isinstance(n_components, bool):
+                return int(n_components)
+        elif 0 < float(n_components) < 1:
+            return Variance(float(n_components))
+        raise ValueError(
+            f"n_components={n_components!r} is neither a whole number of at least 1 nor a share "
+            "of the variance strictly between 0 and 1."
+        )
+    return resolve(n_components)
+
+
+def check_count(k: int, found: Decomposition, least: int = 1) -> None:
+    limit = found.values.shape[-1]
+    if not isinstance(k, Integral) or k < least:
+        raise ValueError(f"{k!r} components cannot be kept: give a whole number from {least}.")
+    if k > limit:
+        raise too_many(k, int(found.xp.max(found.n)), found.n_features, limit)
+
+
+def too_many(k: int, n: int, p: int, limit: int) -> ValueError:
+    centred = f" (centring leaves variance in only {n - 1})" if n <= p else ""
+    return ValueError(
+        f"n_components={k} is too many: {n} samples of {p} features have at most {limit} "
+        f"components{centred}. Ask for {limit} or fewer, or let a retention rule choose."
+    )
+
+
+def choose(routes: Iterator[Decomposition], choice: Choice, *, complete: bool = False) -> Chosen:
+    """Apply ``choice`` to the first of ``routes`` that resolves all that it reads and keeps."""
+    complete = complete or choice is None or (isinstance(choice, Rule) and choice.reads_all)
+    for found in routes:
+        if complete and not found.complete:
+            continue
+        xp, warnings = found.xp, found.notes
+        if not isinstance(choice, Rule):
+            k = found.values.shape[-1] if choice is None else choice
+            check_count(k, found)
+            if found.supports(k):
+                return Chosen(found, xp.full_like(found.rank, k), None, None, warnings)
+        elif found.solver != "iterative":
+            verdict = choice.decide(found)
+            counts, warnings = verdict.count, warnings + verdict.warnings
+            if xp.any(counts == 0):
+                enough = xp.clip(_FALLBACK.decide(found).count, min=1)
+                counts = xp.where(counts == 0, enough, counts)
+                warnings += (
+                    f"The rule {choice.name!r} keeps no component, so 95% of the variance is kept "
+                    "instead: columns that share nothing may all matter downstream.",
+                )
+            if found.supports(counts):
+                return Chosen(found, counts, choice, verdict, warnings)
+    raise AssertionError("The last route is always complete.")

@@ -1,0 +1,110 @@
+"""How each column enters the analysed matrix, and how much of its variance is only rounding."""
+
+from copy import copy
+
+from pcr_kernels import Array
+
+from .moments import Moments
+from .table import EPS32, EPS64
+
+
+class Columns:
+    """The step from a table's moments to its covariance or correlation matrix.
+
+    Arrays are float64, of shape (..., p) unless noted.
+
+    Attributes
+    ----------
+    varies : bool array
+        False for a column that is constant to within the input's rounding.
+    spread : array
+        The standard deviation in the moments' units, and 1 for a constant column.
+    factor : array
+        What a centred column is multiplied by to be analysed; 0 for a constant column.
+    variances : array
+        The diagonal of the analysed matrix.
+    rounding : array
+        The share of each variance that the input's own rounding could account for.
+    unit : array of shape (...), or None
+        Set where unscaled variances would leave the range of float64. The analysed matrix is
+        then the covariance over ``unit ** 2``.
+    """
+
+    def __init__(self, moments: Moments, scale: bool) -> None:
+        xp = moments.backend.xp
+        self.moments, self.scale, self.backend = moments, scale, moments.backend
+        if not xp.all(moments.count > 1):
+            raise ValueError(_too_few(moments))
+        self.divisor = moments.count[..., None] - 1
+        variance = moments.squares / self.divisor
+        # Storing a value leaves an error of variance eps² / 12 of its square. The arithmetic
+        # that made it, which half precision does in float32, leaves a few eps more.
+        stored, computed = moments.eps**2 / 6, min(moments.eps, EPS32) ** 2
+        of_mean = stored + computed * (4 if moments.eps == EPS64 else 1 / 3)
+        floor = of_mean * moments.origin * moments.origin
+        self.varies = variance > floor
+        variance = xp.where(self.varies, variance, 1.0)
+        self.spread = xp.sqrt(variance)
+        self.rounding = xp.where(self.varies, floor / variance, 0.0) + (stored + 16 * computed)
+        self.factor = xp.astype(self.varies, xp.float64)
+        self.unit = None
+        if scale:
+            self.variances, self.factor = self.factor, self.factor / self.spread
+            return
+        if moments.unit is not None:
+            self.factor = self.factor * moments.unit
+            largest = xp.max(self.factor * self.spread, axis=-1)
+            extreme = (largest > 1e60) | ((largest < 1e-60) & (largest > 0))
+            if xp.any(extreme):
+                self.unit = xp.where(extreme, largest, 1.0)
+                self.factor = self.factor / self.unit[..., None]
+        self.variances = variance * self.factor * self.factor
+
+    def reweighted(self, weights: Array) -> "Columns":
+        """Return these columns with each one multiplied by its positive weight."""
+        other = copy(self)
+        other.factor, other.variances = self.factor * weights, self.variances * weights**2
+        return other
+
+    def matrix(self, factor: Array | None = None) -> Array:
+        """Return the analysed matrix, or the one that another ``factor`` gives, as a new array."""
+        factor = self.factor if factor is None else factor
+        matrix = self.moments.scatter * (factor / self.divisor)[..., :, None]
+        matrix *= factor[..., None, :]
+        return matrix
+
+    @property
+    def standardising(self) -> Array:
+        """The ``factor`` that gives the correlation matrix."""
+        return self.backend.xp.where(self.varies, 1 / self.spread, 0.0)
+
+    @property
+    def mean(self) -> Array:
+        return self.in_input_units(self.moments.origin + self.moments.offset)
+
+    @property
+    def deviation(self) -> Array:
+        """The standard deviations in the input's units, and 1 for a constant column."""
+        return self.backend.xp.where(self.varies, self.in_input_units(self.spread), 1.0)
+
+    def in_input_units(self, values: Array) -> Array:
+        return values if self.moments.unit is None else values * self.moments.unit
+
+    def centring(self, dtype: str) -> tuple[Array, Array]:
+        """Split the mean into its nearest value in ``dtype``, and the float64 rest."""
+        moments, put = self.moments, self.backend.put
+        nearest = put(self.mean, dtype)
+        rest = self.in_input_units(moments.origin) - put(nearest)
+        return nearest, rest + self.in_input_units(moments.offset)
+
+
+def _too_few(moments: Moments) -> str:
+    counts = moments.backend.to_numpy(moments.count)
+    where = f" in problem {int(counts.argmin())}" if counts.ndim else ""
+    if (counts == moments.backend.to_numpy(moments.rows)).all() and counts.min() > 0:
+        return f"A variance needs at least 2 rows, but there is 1 sample{where}."
+    return (
+        f"A variance needs at least 2 rows, but there are {counts.min():g} samples{where}. "
+        "If sample_weight is given, it counts repeated rows: the weights cannot all be zero, "
+        "and must sum to more than 1."
+    )

@@ -1,0 +1,129 @@
+"""What a solver finds, and what a rule reads."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+from pcr_kernels import Array, Backend
+
+from .columns import Columns
+from .home import Home
+from .table import Table
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Decomposition:
+    """The eigenvalues of one analysed matrix, or of a stack of them, in float64 on ``backend``.
+
+    A fast route may leave the small eigenvalues unresolved. Those are right to within rounding
+    of the largest, but may have no correct digit of their own. Until the decomposition is
+    `complete`, ``rank`` is only an upper bound.
+    """
+
+    backend: Backend
+    home: Home
+    values: Array  # (..., m), m = min(n, p): largest first, and 0 past the rank
+    total: Array  # (...), the trace
+    n: Array  # (...), float: the rows, or the sum of their weights
+    p: Array  # (...), float: the columns that vary
+    rank: Array  # (...), integer
+    resolved: Array  # (...), integer: how many leading values have digits of their own
+    complete: bool  # whether all are resolved, up to the rank
+    n_features: int
+    matrix: str  # "covariance", "correlation", or "given" for bare eigenvalues
+    solver: str
+    basis: Callable[[int], Array] | None = None  # k -> a new (..., k, p) array, of any signs
+    columns: Columns | None = None  # None for bare eigenvalues
+    table: Table | None = None  # the rows, while the caller still holds them
+    notes: tuple[str, ...] = ()  # what the user should be told about this decomposition
+
+    @property
+    def xp(self) -> Array:
+        return self.backend.xp
+
+    @property
+    def unit(self) -> Array | None:
+        """If set, the true eigenvalues are ``values * unit ** 2``. See `Columns`."""
+        return None if self.columns is None else self.columns.unit
+
+    def in_input_units(self, values: Array) -> Array:
+        """Convert (..., k) quantities from the scale of ``values`` to the user's."""
+        if self.unit is None:
+            return values
+        return values * self.unit[..., None] * self.unit[..., None]
+
+    def shares(self, values: Array) -> Array:
+        """Return (..., k) variances as shares of the total, or 0 where nothing varies."""
+        return values / self.xp.where(self.total > 0, self.total, 1.0)[..., None]
+
+    def singular(self, values: Array) -> Array:
+        """Return the singular values, in the user's units, that go with these eigenvalues."""
+        roots = self.xp.sqrt(values * (self.n[..., None] - 1))
+        return roots if self.unit is None else roots * self.unit[..., None]
+
+    @cached_property
+    def positions(self) -> Array:
+        """The numbers 1 to m, as floats."""
+        return self.backend.arange(1, self.values.shape[-1] + 1)
+
+    @cached_property
+    def within_rank(self) -> Array:
+        return self.positions <= self.xp.astype(self.rank, self.xp.float64)[..., None]
+
+    @cached_property
+    def remaining(self) -> Array:
+        """The variance left after k components, for k = 0 to m: shape (..., m + 1)."""
+        xp = self.xp
+        if self.solver == "iterative":  # only the leading values are listed
+            kept = xp.cumulative_sum(self.values, axis=-1, include_initial=True)
+            return self.total[..., None] - kept
+        tails = xp.cumulative_sum(xp.flip(self.values, axis=-1), axis=-1, include_initial=True)
+        return xp.flip(tails, axis=-1)
+
+    @cached_property
+    def tie(self) -> Array:
+        """The relative difference that rounding could explain: shape (..., 1), or a float."""
+        least = 1e-5 if self.home.dtype == "float32" else 1e-10
+        if self.columns is None:
+            return least
+        xp = self.xp
+        share = xp.max(self.columns.rounding, axis=-1, keepdims=True)
+        return xp.clip(
+            4 * xp.sqrt(share / self.columns.moments.rows[..., None]), min=least, max=0.01
+        )
+
+    def exceeds(self, a: Array, b: Array) -> Array:
+        """The comparison that all rules share: ``a > b`` by more than rounding.
+
+        Both have shape (..., k). Its negation, with the arguments swapped, is "at or above".
+        """
+        return a > b + self.tie * self.xp.abs(b)
+
+    def supports(self, count: Array) -> bool:
+        """Whether the first ``count`` eigenvalues, and the variance after them, are resolved."""
+        if self.complete:
+            return True
+        return bool(self.xp.all(count < self.resolved + int(self.solver == "iterative")))
+
+    def vectors(self, k: int) -> Array:
+        """Return the leading eigenvectors as a new array of shape (..., k, p).
+
+        It is float64, except that wide float32 rows give float32. The largest entry of each is
+        positive, and among near-ties the first.
+        """
+        if self.basis is None:
+            raise ValueError("A spectrum made from eigenvalues alone has no components.")
+        xp, vectors = self.xp, self.basis(k)
+        dtype = self.backend.dtype_name(vectors)
+        if self.columns is not None and not xp.all(self.columns.varies):
+            kept = self.columns.varies[..., None, :] | ~self.within_rank[..., :k, None]
+            vectors *= self.backend.put(kept, dtype)
+        near = 1 - (1e-5 if self.home.dtype == "float32" else 1e-9)
+        high, low = xp.max(vectors, axis=-1), -xp.min(vectors, axis=-1)
+        flipped = low > high
+        if xp.any(xp.minimum(high, low) >= near * xp.maximum(high, low)):
+            largest = xp.abs(vectors) >= near * xp.maximum(high, low)[..., None]
+            first = xp.argmax(xp.astype(largest, xp.int8), axis=-1, keepdims=True)
+            flipped = xp.take_along_axis(vectors, first, axis=-1)[..., 0] < 0
+        vectors *= (1 - 2 * xp.astype(flipped, vectors.dtype))[..., None]
+        return vectors

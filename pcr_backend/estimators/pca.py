@@ -1,0 +1,247 @@
+"""The PCA estimator."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any, Self
+
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+
+from pcr_kernels import Array
+
+from .. import likelihood, solvers
+from ..choice import read_choice
+from ..moments import Moments
+from ..projection import Projection
+from ..rules import DEFAULT, Retention
+from ..spectra import Spectrum
+from ..streams import check_extendable, extend, join, open_source
+from ..table import Table, check_like, is_stream, read_table
+from .base import Estimator, Fitted, fitted, warn
+
+
+class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
+    """Principal component analysis that can choose its own number of components.
+
+    Results have the library, device and floating dtype of the input. Input of shape (..., n, p)
+    is a stack of independent problems, each with its own count; arrays are then as wide as the
+    largest count, with zeros past each problem's own.
+
+    Parameters
+    ----------
+    n_components : int, float, str, rule or None
+        A count, a share of the variance, a retention rule or its name, or None for all.
+        If a rule keeps none, 95% of the variance is kept, with a warning.
+    scale : bool
+        Analyse the correlation matrix, not the covariance matrix.
+    whiten : bool
+        Give each score unit variance. Directions past the rank score 0.
+    solver : {"auto", "covariance", "gram", "svd", "iterative"}
+        The route to start from. All give the same answer.
+    device : {None, "auto", "cpu", "cuda"}
+        Where to compute. Results come back to where the input is.
+
+    Attributes
+    ----------
+    n_components_ : int, or an integer array for a stack
+    components_ : array of shape (..., k, p)
+    explained_variance_, explained_variance_ratio_, singular_values_ : arrays of shape (..., k)
+    mean_ : array of shape (..., p)
+    scale_ : array of shape (..., p), or None
+        Standard deviations, with divisor n - 1, if ``scale`` is set; 1 for a constant column.
+    noise_variance_ : array of shape (...)
+        The mean variance of the p - k directions that are left.
+    retention_ : Retention or None
+        The rule's result.
+    spectrum_ : Spectrum
+        The eigenvalues, as far as they were computed.
+    n_samples_, n_features_in_, feature_names_in_
+    """
+
+    def __init__(
+        self,
+        n_components: Any = DEFAULT,
+        *,
+        scale: bool = False,
+        whiten: bool = False,
+        solver: str = "auto",
+        device: Any = None,
+    ) -> None:
+        self.n_components = n_components
+        self.scale = scale
+        self.whiten = whiten
+        self.solver = solver
+        self.device = device
+
+    def fit(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, progress: bool = False
+    ) -> Self:
+        """Fit a table of shape (..., n, p), or an iterable of batches.
+
+        ``sample_weight`` counts repeated rows. ``progress`` shows a bar over the batches.
+        """
+        choice = read_choice(self.n_components)
+        source = open_source(X, sample_weight, device=self.device, progress=progress)
+        model = Projection.fit(source, choice, **self._options())
+        warn(model.warnings)
+        self._adopt(model)
+        return self
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Add a batch of any size. The result equals one fit of all the rows so far."""
+        before = self._state.source if self.__sklearn_is_fitted__() else None
+        table = read_table(X, sample_weight, device=self.device)
+        return self._defer(extend(before, table, "PCA.partial_fit"))
+
+    def merge(self, other: "PCA") -> Self:
+        """Add the rows that another fit has seen, perhaps in another process."""
+        theirs = other._fitted.source
+        check_extendable(theirs, "PCA.merge")
+        if not self.__sklearn_is_fitted__():
+            return self._defer(theirs)
+        return self._defer(join(self._state.source, theirs, "PCA.merge"))
+
+    def set_n_components(self, n_components: Any) -> Self:
+        """Change ``n_components`` of a fitted model, without the data.
+
+        A fit of wide data, or an iterative one, has only the components that it kept.
+        """
+        model = self._model.with_choice(read_choice(n_components))
+        warn(model.warnings)
+        self.n_components = n_components
+        self._adopt(model)
+        return self
+
+    def transform(self, X: Any) -> Array:
+        """Return the scores of rows of shape (..., p). Gradients flow back to a tensor."""
+        table = self._read(X, "transform")
+        return self._model.forward(table.home.dtype)(table)
+
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
+        if is_stream(X):
+            raise TypeError(
+                "fit_transform needs one table. Fit the stream, then transform each batch."
+            )
+        return self.fit(X, sample_weight=sample_weight).transform(X)
+
+    def inverse_transform(self, X: Any) -> Array:
+        """Return the rows, in the input's units, that these scores stand for."""
+        model, table = self._model, read_table(X, device=self.device, graph=True)
+        shape = (*model.vectors.shape[:-2], model.k)
+        check_like(table, replace(self._fitted.home, names=None), shape, "PCA.inverse_transform")
+        return model.backward(table.home.dtype)(table)
+
+    def score_samples(self, X: Any) -> Array:
+        """Return each row's log-likelihood under the probabilistic PCA model."""
+        table = self._read(X, "score_samples", graph=False)
+        with self._model.columns.backend.guard():
+            return table.home.give(likelihood.log_density(self._model, table))
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """Return the mean log-likelihood of the rows."""
+        table, backend = self._read(X, "score", graph=False), self._model.columns.backend
+        with backend.guard():
+            return float(backend.xp.mean(likelihood.log_density(self._model, table)))
+
+    def get_covariance(self) -> Array:
+        """Return the probabilistic PCA model's covariance matrix, in the input's units."""
+        with self._model.columns.backend.guard():
+            return self._fitted.home.give(likelihood.covariance(self._model))
+
+    def get_precision(self) -> Array:
+        """Return the inverse of `get_covariance`, leaving out directions with no variance."""
+        with self._model.columns.backend.guard():
+            return self._fitted.home.give(likelihood.covariance(self._model, inverse=True))
+
+    def loadings(self, *, kind: str = "eigenvectors") -> Any:
+        """Return the components as columns. See `Spectrum.loadings`."""
+        return self.spectrum_.loadings(self._model.k, kind=kind)
+
+    @fitted
+    def n_components_(self) -> Array:
+        return self._fitted.home.give_count(self._model.chosen.counts)
+
+    @fitted
+    def components_(self) -> Array:
+        return self._fitted.home.give(self._model.vectors)
+
+    @fitted
+    def spectrum_(self) -> Spectrum:
+        return Spectrum(self._model.chosen.decomposition)
+
+    @fitted
+    def explained_variance_(self) -> Array:
+        return self._fitted.home.give(
+            self._model.chosen.decomposition.in_input_units(self._model.values)
+        )
+
+    @fitted
+    def explained_variance_ratio_(self) -> Array:
+        found = self._model.chosen.decomposition
+        return self._fitted.home.give(found.shares(self._model.values))
+
+    @fitted
+    def singular_values_(self) -> Array:
+        found = self._model.chosen.decomposition
+        return self._fitted.home.give(found.singular(self._model.values))
+
+    @fitted
+    def noise_variance_(self) -> Array:
+        found = self._model.chosen.decomposition
+        noise = self._fitted.home.give(found.in_input_units(self._model.noise)[..., 0])
+        return noise if noise.ndim else noise[()]  # for NumPy, a scalar as in scikit-learn
+
+    @fitted
+    def mean_(self) -> Array:
+        return self._fitted.home.give(self._model.columns.mean)
+
+    @fitted
+    def scale_(self) -> Array | None:
+        columns = self._model.columns
+        return self._fitted.home.give(columns.deviation) if columns.scale else None
+
+    @fitted
+    def n_samples_(self) -> Array:
+        return self._fitted.home.give_samples(self._fitted.source.count)
+
+    @fitted
+    def retention_(self) -> Retention | None:
+        chosen = self._model.chosen
+        if chosen.rule is None or chosen.verdict is None:
+            return None
+        return chosen.rule.present(chosen.verdict, chosen.decomposition)
+
+    @property
+    def _n_features_out(self) -> int:
+        return self._model.k
+
+    @property
+    def _model(self) -> Projection:
+        return self._fitted.model
+
+    def _options(self) -> dict[str, Any]:
+        return {"scale": self.scale, "whiten": self.whiten, "solver": self.solver}
+
+    def _read(self, X: Any, method: str, graph: bool = True) -> Table:
+        model = self._model
+        return model.check(read_table(X, device=self.device, graph=graph), f"PCA.{method}")
+
+    def _adopt(self, model: Projection) -> None:
+        moments = model.columns.moments
+        self._state = Fitted(moments.home, moments.origin.shape[-1], moments, None, model)
+
+    def _defer(self, moments: Moments) -> Self:
+        choice, p = read_choice(self.n_components), moments.origin.shape[-1]
+        k = choice if isinstance(choice, int) else None
+        solvers.check_solver(self.solver, k, has_rows=False)
+        if k is not None and k > p:
+            raise ValueError(
+                f"n_components={k} is too many for {p} features. Ask for {p} or fewer."
+            )
+        solve = partial(Projection.fit, moments, choice, **self._options())
+        self._state = Fitted(moments.home, p, moments, solve, None)
+        return self
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags

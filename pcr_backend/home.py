@@ -1,0 +1,44 @@
+"""Where results go: the library, device, dtype and column names of the user's input."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pcr_kernels import Array, Backend, backend_for
+
+
+@dataclass(frozen=True, eq=False)
+class Home:
+    backend: Backend
+    dtype: str  # "float32" or "float64"
+    names: tuple[str, ...] | None = None
+    frames: str | None = None  # the data frame library that the names came from
+
+    def give(self, x: Array, dtype: str | None = None) -> Array:
+        """Return a computed array as the user should get it. It may share memory with ``x``."""
+        with self.backend.guard():
+            return self.backend.put(x, dtype or self.dtype, self.backend.data_device)
+
+    def give_count(self, x: Array) -> Array:
+        """Return a count: an ``int`` for one problem, an integer array for a stack of them."""
+        if x.ndim == 0:
+            return int(x)
+        return self.give(x, "int64" if self.backend.has_float64 else "int32")
+
+    def give_samples(self, n: Array) -> Array:
+        """Return a sum of weights: for one problem a number, and an ``int`` if it is whole."""
+        if n.ndim:
+            return self.give(n + 0)
+        return int(n) if float(n).is_integer() else float(n)
+
+    def give_table(self, x: Array, columns: Sequence[str]) -> Any:
+        """Return an array with a row for each feature, as a data frame if the input was one."""
+        if self.frames is None or self.names is None or x.ndim != 2:
+            return self.give(x)
+        from .frames import labelled
+
+        return labelled(backend_for(x).to_numpy(x), self.names, columns, self.frames, self.dtype)
+
+    def column(self, index: int) -> str:
+        """Name a column in a message."""
+        return f"column {self.names[index]!r}" if self.names else f"column {index}"

@@ -1,0 +1,190 @@
+"""Count, mean and centred scatter: everything that PCA needs from the rows, and it merges."""
+
+from dataclasses import dataclass, replace
+from functools import reduce
+from math import prod
+
+import numpy as np
+
+from pcr_kernels import Array, Backend
+
+from .home import Home
+from .table import Table
+
+#: A bound on a covariance's rounding error over its two standard deviations, by product dtype.
+PRODUCT_ERROR = {"float32": 2e-6, "float64": 2e-15}
+# Variances in this range can be summed, and later multiplied, without overflow or underflow.
+_SAFE = {"float32": (1e-28, 1e30), "float64": (1e-120, 1e120)}
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """The moments of a table, or of a stack of tables, in float64.
+
+    The mean is ``origin + offset``. It is kept in two parts because the origin may be so large,
+    as with timestamps, that their sum would round away the digits that merging needs.
+    """
+
+    backend: Backend
+    home: Home
+    count: Array  # (...), the sum of the weights
+    rows: Array  # (...), the rows that have any weight
+    origin: Array  # (..., p)
+    offset: Array  # (..., p)
+    scatter: Array  # (..., p, p), or its diagonal (..., p) where only that was measured
+    error: float  # see PRODUCT_ERROR
+    eps: float  # the relative spacing of the input's values
+    unit: Array | None = None  # (..., p): powers of two that extreme columns are measured in
+
+    @property
+    def full(self) -> bool:
+        return self.scatter.ndim > self.origin.ndim
+
+    @property
+    def squares(self) -> Array:
+        return self.backend.xp.linalg.diagonal(self.scatter) if self.full else self.scatter
+
+    def merge(self, other: "Moments") -> "Moments":
+        """Return the moments of both sets of rows together (Chan, Golub and LeVeque's update)."""
+        xp, a, b = self.backend.xp, self, other
+        if a.unit is not None or b.unit is not None:
+            unit = xp.maximum(a._least_unit(), b._least_unit())
+            a, b = a._in(unit), b._in(unit)
+        count = a.count + b.count
+        share = (b.count / xp.where(count > 0, count, 1.0))[..., None]
+        step = (b.origin - a.origin) + (b.offset - a.offset)
+        pull = step * xp.sqrt(a.count[..., None] * share)
+        scatter = pull[..., :, None] * pull[..., None, :] if a.full else pull * pull
+        scatter += a.scatter
+        scatter += b.scatter
+        heavier = share <= 0.5
+        return Moments(
+            a.backend,
+            b.home if (a.home.dtype, b.home.dtype) == ("float32", "float64") else a.home,
+            count,
+            a.rows + b.rows,
+            xp.where(heavier, a.origin, b.origin),
+            xp.where(heavier, a.offset + step * share, b.offset - step * (1 - share)),
+            scatter,
+            max(a.error, b.error),
+            max(a.eps, b.eps),
+            a.unit,
+        )
+
+    def _least_unit(self) -> Array:
+        """A power of two near each column's magnitude, and the smallest one for a zero column."""
+        xp = self.backend.xp
+        count = xp.where(self.count > 0, self.count, 1.0)[..., None]
+        size = xp.abs(self.origin) + xp.sqrt(xp.abs(self.squares) / count)
+        return _power_of_two(self.backend, size if self.unit is None else size * self.unit)
+
+    def _in(self, unit: Array) -> "Moments":
+        ratio = (1.0 if self.unit is None else self.unit) / unit
+        # Only a zero column can have a ratio that overflows.
+        ratio = self.backend.xp.where(self.backend.xp.isfinite(ratio), ratio, 0.0)
+        if self.full:
+            scatter = self.scatter * ratio[..., :, None] * ratio[..., None, :]
+        else:
+            scatter = self.scatter * ratio * ratio
+        return replace(
+            self, origin=self.origin * ratio, offset=self.offset * ratio, scatter=scatter, unit=unit
+        )
+
+    def on(self, backend: Backend, home: Home) -> "Moments":
+        """Return these moments on another backend."""
+        names = ["count", "rows", "origin", "offset", "scatter"] + ["unit"] * (
+            self.unit is not None
+        )
+        arrays = {name: backend.put(getattr(self, name)) for name in names}
+        return replace(self, backend=backend, home=home, **arrays)
+
+
+def matrix_bytes(shape: tuple[int, ...], side: int) -> int:
+    """The memory that a decomposition through ``side``-square matrices needs at its peak."""
+    return 5 * 8 * prod(shape[:-2]) * side * side
+
+
+def fits(table: Table, side: int) -> bool:
+    needed = matrix_bytes(table.shape, side)
+    return needed < 1 << 26 or needed <= table.backend.free_bytes()
+
+
+def check_memory(table: Table, side: int) -> None:
+    if not fits(table, side):
+        raise MemoryError(
+            f"This problem needs about {matrix_bytes(table.shape, side) / 1e9:,.1f} GB for its "
+            f"{side:,} x {side:,} matrices, and {table.backend.free_bytes() / 1e9:,.1f} GB of "
+            "memory is available. Use fewer columns, or fit the whole table with a small "
+            "integer n_components, which needs no such matrix."
+        )
+
+
+def measure(table: Table, *, diagonal: bool = False, dtype: str | None = None) -> Moments:
+    """Return a table's moments, in one pass unless its values are extreme.
+
+    ``dtype`` is that of the products; by default, the fastest that suits the input.
+    """
+    backend, xp = table.backend, table.backend.xp
+    if not diagonal:
+        check_memory(table, table.shape[-1])
+    if dtype is None:
+        dtype = backend.product_dtype(table.shape, table.home.dtype, table.weights is not None)
+    moments = _measure(table, diagonal, dtype)
+    if table.shape[-2] == 0:
+        return moments
+    least, most = _SAFE[dtype]
+    squares, count = moments.squares, moments.count[..., None]
+    bounded, visible = squares <= most * count, squares >= least * count
+    if xp.all(bounded & visible):
+        return moments
+    # Near zero, a variance of 0 may be a square that underflowed. Far from it, it cannot be.
+    doubtful = ~bounded | (~visible & (xp.abs(moments.origin) < least**0.25))
+    if xp.all(bounded):
+        columns = np.flatnonzero(backend.to_numpy(doubtful).reshape(-1, table.shape[-1]).any(0))
+        largest = _largest(table, columns)
+        if not xp.any((largest > 0) & backend.take(doubtful, columns, -1, "bool")):
+            return moments
+    table.check_finite()
+    unit = _power_of_two(backend, _largest(table, np.arange(table.shape[-1])))
+    parts = (
+        _measure(replace(part, data=backend.put(part.data) / unit[..., None, :]), diagonal, dtype)
+        for part in map(table.rows, table.blocks())
+    )
+    return replace(reduce(Moments.merge, parts), unit=unit)
+
+
+def _measure(table: Table, diagonal: bool, dtype: str) -> Moments:
+    backend, xp, weights = table.backend, table.backend.xp, table.weights
+    *batch, n, p = table.shape
+    if weights is None:
+        count = rows = backend.full(tuple(batch), n)
+    else:
+        count = xp.sum(weights, axis=-1)
+        rows = xp.astype(xp.count_nonzero(weights, axis=-1), xp.float64)
+    if n == 0:
+        origin = offset = backend.full((*batch, p), 0)
+        scatter = origin if diagonal else backend.full((*batch, p, p), 0)
+    else:
+        origin, offset, scatter = backend.centred_gram(
+            table.data, weights, dtype, diagonal=diagonal
+        )
+    error = PRODUCT_ERROR[dtype]
+    return Moments(backend, table.home, count, rows, origin, offset, scatter, error, table.eps)
+
+
+def _largest(table: Table, columns: np.ndarray) -> Array:
+    """The largest magnitude in each of these columns, among the rows that have weight."""
+    backend, xp = table.backend, table.backend.xp
+    largest = backend.full((*table.shape[:-2], len(columns)), 0)
+    for part in map(table.rows, table.blocks() if len(columns) else []):
+        block = backend.take(part.data, columns, -1, table.home.dtype)
+        if part.weights is not None:
+            block = xp.where(backend.put(part.weights, table.home.dtype)[..., None] > 0, block, 0.0)
+        if xp.any(block != 0):
+            largest = xp.maximum(largest, backend.put(xp.max(xp.abs(block), axis=-2)))
+    return largest
+
+
+def _power_of_two(backend: Backend, size: Array) -> Array:
+    xp = backend.xp
+    return 2.0 ** xp.clip(xp.floor(xp.log2(size)), min=-1020.0, max=1023.0)

@@ -1,0 +1,104 @@
+"""Rules that read the shape of the scree plot. Eigenvalues past the rank are not on it."""
+
+from dataclasses import dataclass
+
+from pcr_kernels import Array
+
+from ..decomposition import Decomposition
+from .base import Rule, Verdict, leading_run
+
+
+def _sharpest_bend(found: Decomposition) -> tuple[Array, Array]:
+    """Return the position, from 1, of the first largest second difference, and all of them."""
+    xp, values = found.xp, found.values
+    before = xp.concat([values[..., :1], values[..., :-1]], axis=-1)
+    after = xp.concat([values[..., 1:], xp.zeros_like(values[..., :1])], axis=-1)
+    inner = (after > 0) & (found.positions > 1)
+    bends = xp.where(inner, before - 2 * values + after, 0.0)
+    # Rounding is relative to the eigenvalues, not to their differences: lift those to compare.
+    lifted = xp.where(inner, bends + values[..., :1], 0.0)
+    beaten = found.exceeds(xp.max(lifted, axis=-1, keepdims=True), lifted) | ~inner
+    return xp.minimum(leading_run(found, beaten) + 1, found.rank), bends
+
+
+@dataclass(frozen=True)
+class Elbow(Rule):
+    """Keep the components up to and including the sharpest change of slope (Cattell, 1966).
+
+    Ties go to the first bend. With a rank under 3 there is no bend, and the count is the rank.
+    """
+
+    name = "elbow"
+
+    def decide(self, found: Decomposition, /) -> Verdict:
+        count, bends = _sharpest_bend(found)
+        reason = "up to and including the sharpest change of slope"
+        return Verdict(
+            count=count, observed=bends, threshold=None, measure="second difference", reason=reason
+        )
+
+
+@dataclass(frozen=True)
+class Acceleration(Rule):
+    """Keep the components before the sharpest change of slope (Raiche and others, 2013).
+
+    Ties go to the first bend. The count is 0 only where nothing varies.
+    """
+
+    name = "acceleration"
+
+    def decide(self, found: Decomposition, /) -> Verdict:
+        elbow, bends = _sharpest_bend(found)
+        count = found.xp.where(elbow > 1, elbow - 1, elbow)
+        reason = "the points before the sharpest change of slope"
+        return Verdict(
+            count=count, observed=bends, threshold=None, measure="second difference", reason=reason
+        )
+
+
+@dataclass(frozen=True)
+class Scree(Rule):
+    """Keep the components up to the leftmost point of the straight run at the right end.
+
+    This is Cattell's test (1966). A run is straight while each of its points lies within
+    ``tolerance`` times the plot's height (largest less smallest eigenvalue) of the line through
+    its ends. A tie counts as within. The count is 0 only where nothing varies.
+    """
+
+    tolerance: float = 0.025
+    name = "scree"
+
+    def __post_init__(self) -> None:
+        if not 0 < self.tolerance < 1:
+            raise ValueError(f"tolerance={self.tolerance!r} must be between 0 and 1.")
+
+    def decide(self, found: Decomposition, /) -> Verdict:
+        xp, values = found.xp, found.values
+        last = xp.take_along_axis(values, xp.clip(found.rank - 1, min=0)[..., None], axis=-1)
+        slack = self.tolerance * (values[..., :1] - last) + found.tie * values[..., :1]
+        run = xp.astype(found.rank, xp.float64)[..., None] - found.positions
+        slope = xp.where(run > 0, (values - last) / run, 0.0)
+        # Each point bounds the slope of any line from further left to the last point.
+        steepest = _suffix_min(found, xp.where(run > 0, slope + slack / run, xp.inf))
+        flattest = -_suffix_min(found, xp.where(run > 0, slack / run - slope, xp.inf))
+        bent = (slope > steepest) | (slope < flattest)
+        start = xp.max(xp.where(bent, found.positions, 0.0), axis=-1, keepdims=True) + 1
+        line = (
+            last + run * xp.sum(xp.where(found.positions == start, slope, 0.0), axis=-1)[..., None]
+        )
+        return Verdict(
+            count=xp.minimum(xp.astype(start[..., 0], found.rank.dtype), found.rank),
+            observed=values,
+            threshold=xp.where(found.within_rank, line, 0.0),
+            reason=f"up to where the scree is straight, to {100 * self.tolerance:g}% of its height",
+        )
+
+
+def _suffix_min(found: Decomposition, values: Array) -> Array:
+    """The least of each value and those after it, by doubling: the standard has no such scan."""
+    xp, step = found.xp, 1
+    while step < values.shape[-1]:
+        nearer = xp.minimum(values[..., :-step], values[..., step:])
+        values = xp.concat([nearer, values[..., -step:]], axis=-1)
+        step *= 2
+    return values

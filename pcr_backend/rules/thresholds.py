@@ -1,0 +1,126 @@
+"""Rules that compare each eigenvalue, or their running sum, with a fixed share of the total."""
+
+from dataclasses import dataclass
+
+from pcr_kernels import Array
+
+from ..decomposition import Decomposition
+from .base import Rule, Verdict, leading_run
+
+
+def _at_or_above(found: Decomposition, level: Array, what: str) -> Verdict:
+    count = leading_run(found, ~found.exceeds(level, found.values))
+    reason = f"eigenvalues at or above {what}"
+    return Verdict(count=count, observed=found.values, threshold=level, reason=reason)
+
+
+def _mean(found: Decomposition) -> Array:
+    return (found.total / found.xp.clip(found.p, min=1.0))[..., None]
+
+
+@dataclass(frozen=True)
+class Variance(Rule):
+    """Keep the fewest components whose share of the variance reaches ``fraction``.
+
+    A share that ties with the fraction reaches it. The count is 0 only where nothing varies.
+    """
+
+    fraction: float = 0.9
+    name = "variance"
+    reads_all = False
+
+    def __post_init__(self) -> None:
+        if not 0 < self.fraction <= 1:
+            raise ValueError(f"fraction={self.fraction!r} must be above 0 and at most 1.")
+
+    def decide(self, found: Decomposition, /) -> Verdict:
+        xp, total = found.xp, found.total[..., None]
+        # Compare what is left, which keeps its digits as the fraction nears 1.
+        short = found.exceeds(found.remaining[..., 1:], (1 - self.fraction) * total)
+        return Verdict(
+            count=xp.minimum(xp.count_nonzero(short, axis=-1) + 1, found.rank),
+            observed=1 - found.shares(found.remaining[..., 1:]),
+            threshold=found.backend.full((1,), self.fraction),
+            measure="cumulative share",
+            reason=f"the fewest that hold {100 * self.fraction:g}% of the variance",
+        )
+
+
+@dataclass(frozen=True)
+class Kaiser(Rule):
+    """Keep the eigenvalues at or above their mean (Guttman, 1954; Kaiser, 1960).
+
+    The mean is over the columns that vary, so it is 1 for a correlation matrix. Ties are kept.
+
+    Parameters
+    ----------
+    threshold : float, optional
+        A fixed level instead of the mean. The count then depends on the units, and may be 0.
+    on : {"covariance", "scatter"}
+        Whose eigenvalues ``threshold`` applies to: the analysed matrix, or n - 1 times it.
+    """
+
+    threshold: float | None = None
+    on: str = "covariance"
+    name = "kaiser"
+    reads_all = False
+
+    def __post_init__(self) -> None:
+        if self.on not in ("covariance", "scatter"):
+            raise ValueError(f"on={self.on!r} is unknown. Use 'covariance' or 'scatter'.")
+        if self.threshold is not None and not self.threshold > 0:
+            raise ValueError(f"threshold={self.threshold!r} must be positive.")
+
+    def decide(self, found: Decomposition, /) -> Verdict:
+        if self.threshold is None:
+            return _at_or_above(found, _mean(found), "their mean")
+        level = found.backend.full((*found.n.shape, 1), self.threshold)
+        level = level / found.in_input_units(found.xp.ones_like(level))
+        if self.on == "covariance":
+            return _at_or_above(found, level, f"{self.threshold:g}")
+        return _at_or_above(
+            found, level / (found.n[..., None] - 1), f"{self.threshold:g} / (n - 1)"
+        )
+
+
+@dataclass(frozen=True)
+class Jolliffe(Rule):
+    """Keep the eigenvalues at or above ``factor`` times their mean (Jolliffe, 1972).
+
+    Ties are kept. With a factor of at most 1, the count is 0 only where nothing varies.
+    """
+
+    factor: float = 0.7
+    name = "jolliffe"
+    reads_all = False
+
+    def __post_init__(self) -> None:
+        if not self.factor > 0:
+            raise ValueError(f"factor={self.factor!r} must be positive.")
+
+    def decide(self, found: Decomposition, /) -> Verdict:
+        return _at_or_above(found, self.factor * _mean(found), f"{self.factor:g} of their mean")
+
+
+@dataclass(frozen=True)
+class BrokenStick(Rule):
+    """Keep the leading eigenvalues that beat a stick broken at random (Frontier, 1976).
+
+    The stick has min(n, p) pieces. Counting stops at the first shortfall or tie, and may give 0.
+    """
+
+    name = "broken_stick"
+    reads_all = False
+
+    def decide(self, found: Decomposition, /) -> Verdict:
+        xp = found.xp
+        pieces = xp.clip(xp.minimum(xp.ceil(found.n), found.p), min=1.0)[..., None]
+        terms = xp.where(found.positions <= pieces, 1 / found.positions, 0.0)
+        shares = xp.flip(xp.cumulative_sum(xp.flip(terms, axis=-1), axis=-1), axis=-1) / pieces
+        level = shares * found.total[..., None]
+        return Verdict(
+            count=leading_run(found, found.exceeds(found.values, level)),
+            observed=found.values,
+            threshold=level,
+            reason="leading eigenvalues above the pieces of a stick broken at random",
+        )

@@ -1,0 +1,115 @@
+"""The choice of solver.
+
+`routes` yields decompositions of one source, each more careful than the last, and the last one
+complete. A caller stops at the first that resolves what it needs, so care costs nothing until
+it is needed.
+"""
+
+from collections.abc import Iterator
+from math import prod
+
+from ..columns import Columns
+from ..decomposition import Decomposition
+from ..moments import Moments, check_memory, fits, measure
+from ..rows import Rows
+from ..table import Table
+from . import krylov, tall, wide
+
+SOLVERS = ("auto", "covariance", "gram", "svd", "iterative")
+Source = Table | Moments
+
+
+def check_solver(solver: str, k: int | None, *, has_rows: bool = True) -> None:
+    if solver not in SOLVERS:
+        raise ValueError(f"solver={solver!r} is unknown. The solvers are {', '.join(SOLVERS)}.")
+    if solver == "iterative" and k is None:
+        raise ValueError(
+            "solver='iterative' finds leading components: give an integer n_components."
+        )
+    if solver in ("gram", "svd") and not has_rows:
+        raise ValueError(f"solver={solver!r} needs the whole table. A stream has only its moments.")
+
+
+def routes(
+    source: Source, scale: bool, solver: str = "auto", k: int | None = None
+) -> Iterator[Decomposition]:
+    """Yield ever more careful decompositions. Give ``k`` if only that many are wanted."""
+    check_solver(solver, k, has_rows=isinstance(source, Table))
+    if isinstance(source, Moments):
+        yield from _through_moments(Columns(source, scale), None, solver, k)
+        return
+    n, p = source.shape[-2:]
+    is_wide = solver == "gram" or (p > n and solver != "covariance")
+    steps = _steps_on_rows(source, solver, k)
+    if solver == "svd" or is_wide or steps:
+        if not steps:
+            check_memory(source, n if is_wide else p)
+        columns = Columns(measure(source, diagonal=is_wide or bool(steps)), scale)
+        if k is not None and steps:
+            dtype = "float64" if source.backend.implicit else _product_dtype(source)
+            if found := krylov.on_rows(Rows(source, columns, wide=is_wide, dtype=dtype), k, steps):
+                yield found
+        if solver == "svd":
+            yield _by_svd(columns, source)
+            return
+        if is_wide:
+            yield from routes_for(columns, source)
+            return
+    yield from _through_moments(Columns(measure(source), scale), source, solver, k)
+
+
+def routes_for(columns: Columns, table: Table | None) -> Iterator[Decomposition]:
+    """Yield the exact routes for columns that are measured already, perhaps reweighted."""
+    if columns.moments.full:
+        yield from tall.routes(columns, table)
+    elif table is None:
+        raise ValueError(
+            "This fit kept neither its rows nor a p x p matrix, so it cannot find more "
+            "components. Fit again with the n_components that you want."
+        )
+    else:
+        yield from wide.routes(columns, table, _product_dtype(table))
+        yield _by_svd(columns, table)
+
+
+def complete(found: Iterator[Decomposition]) -> Decomposition:
+    return next(each for each in found if each.complete)
+
+
+def _through_moments(
+    columns: Columns, table: Table | None, solver: str, k: int | None
+) -> Iterator[Decomposition]:
+    p = columns.varies.shape[-1]
+    if k is not None and solver in ("auto", "iterative"):
+        # A reduction to tridiagonal form costs about as much as p / 3 products with a vector.
+        steps = 500 if solver == "iterative" else p // 3 // krylov.block_width(k)
+        if steps >= 12 and (found := krylov.on_matrix(columns, table, k, steps)):
+            yield found
+    yield from tall.routes(columns, table)
+
+
+def _steps_on_rows(table: Table, solver: str, k: int | None) -> int:
+    """How many passes over the rows iteration may take before an exact route is the better."""
+    if k is None or solver not in ("auto", "iterative"):
+        return 0
+    *_, n, p = table.shape
+    side = min(n, p)
+    if solver == "iterative" or not fits(table, side):
+        return 2000
+    # Forming the square matrix costs about side / 8 products with a vector, as it runs faster.
+    steps = (side // 8 + side * side // (2 * max(n, p))) // krylov.block_width(k)
+    return steps if steps >= 10 and not table.backend.implicit else 0
+
+
+def _product_dtype(table: Table) -> str:
+    return table.backend.product_dtype(table.shape, table.home.dtype, weighted=False)
+
+
+def _by_svd(columns: Columns, table: Table) -> Decomposition:
+    return (wide if table.shape[-1] > table.shape[-2] else tall).by_svd(columns, table)
+
+
+def is_cheap(source: Source) -> bool:
+    """Whether even the most careful route would take no time to speak of."""
+    shape = source.shape if isinstance(source, Table) else tuple(source.scatter.shape)
+    return prod(shape) * min(shape[-2:]) <= 1 << 22

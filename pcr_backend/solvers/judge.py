@@ -1,0 +1,84 @@
+"""Decide which computed eigenvalues can be trusted, and package them."""
+
+from collections.abc import Callable
+from math import ceil
+
+from pcr_kernels import Array
+
+from ..columns import Columns
+from ..decomposition import Decomposition
+from ..table import EPS64, Table
+
+#: How many times its worst rounding error an eigenvalue must be, by the dtype of the results.
+MARGIN = {"float32": 1e2, "float64": 1e6}
+#: The same for a stream, which has no second try: a rough value serves better than none.
+LAST_MARGIN = {"float32": 4.0, "float64": 1e2}
+#: The share of the largest eigenvalue that even an SVD cannot tell from zero.
+SVD_NOISE = (100 * EPS64) ** 2
+
+
+def eigenvalue_noise(error: float, largest_entry: Array, largest_value: Array) -> Array:
+    """How far an eigenvalue may be off, where entries are off by ``error`` of their size."""
+    return error * largest_entry**0.5 * largest_value**0.5 + 4 * EPS64 * largest_value
+
+
+def noise_edge(columns: Columns) -> Array:
+    """The largest sample eigenvalue of unit white noise in a table of this shape: (..., 1)."""
+    return (1 + (columns.varies.shape[-1] / columns.moments.rows[..., None]) ** 0.5) ** 2
+
+
+def highest_rank(columns: Columns) -> Array:
+    xp = columns.backend.xp
+    rows = xp.astype(columns.moments.rows, xp.int64)
+    return xp.minimum(xp.count_nonzero(columns.varies, axis=-1), rows - 1)
+
+
+def trusted(columns: Columns, values: Array, noise: Array) -> Array:
+    """Count the values that stand clear of both ``noise`` and the input's own rounding."""
+    xp = columns.backend.xp
+    floor = xp.max(columns.rounding * columns.variances, axis=-1, keepdims=True)
+    level = xp.maximum(MARGIN[columns.moments.home.dtype] * noise, 2 * noise_edge(columns) * floor)
+    return xp.count_nonzero(values > level, axis=-1)
+
+
+def package(
+    columns: Columns,
+    table: Table | None,
+    solver: str,
+    values: Array,
+    basis: Callable[[int], Array],
+    resolved: Array,
+    *,
+    rest_is_zero: bool = False,
+    notes: tuple[str, ...] = (),
+) -> Decomposition:
+    """Return a decomposition of which ``resolved`` values are trusted, with min(n, p) in all."""
+    backend, xp, moments = columns.backend, columns.backend.xp, columns.moments
+    highest = highest_rank(columns)
+    resolved = xp.minimum(resolved, highest)
+    rank = resolved if rest_is_zero else highest
+    p, found = columns.varies.shape[-1], values.shape[-1]
+    size = min(p, ceil(float(xp.max(xp.maximum(moments.rows, moments.count)))))
+    if found > size:
+        values = values[..., :size]
+    elif found < size:
+        values = xp.concat([values, backend.full((*values.shape[:-1], size - found), 0)], axis=-1)
+    places = xp.arange(size, device=backend.device)
+    return Decomposition(
+        backend=backend,
+        home=moments.home,
+        values=xp.where((places < rank[..., None]) & (values > 0), values, 0.0),
+        total=xp.sum(columns.variances, axis=-1),
+        n=moments.count,
+        p=xp.astype(xp.count_nonzero(columns.varies, axis=-1), xp.float64),
+        rank=rank,
+        resolved=resolved,
+        complete=rest_is_zero or bool(xp.all(resolved == highest)),
+        n_features=p,
+        matrix="correlation" if columns.scale else "covariance",
+        solver=solver,
+        basis=basis,
+        columns=columns,
+        table=table,
+        notes=notes,
+    )

@@ -1,0 +1,121 @@
+"""A few leading eigenpairs by block Lanczos iteration, accepted only on their residuals."""
+
+from collections.abc import Callable
+from math import log
+
+import numpy as np
+
+from pcr_kernels import Array, Backend
+
+from ..columns import Columns
+from ..decomposition import Decomposition
+from ..moments import PRODUCT_ERROR
+from ..rows import Rows
+from ..table import Table
+from . import judge
+from .wide import right_vectors
+
+#: The residual to reach, over the geometric mean of the eigenvalue and the largest one.
+TOLERANCE = {"float32": 2e-6, "float64": 2e-13}
+_BLOCKS = 10  # in the basis before a restart
+
+
+def block_width(k: int) -> int:
+    return k + max(6, k // 4)
+
+
+def leading(
+    backend: Backend,
+    apply: Callable[[Array], Array],
+    shape: tuple[int, ...],
+    k: int,
+    tolerance: float,
+    steps: int,
+) -> tuple[Array, Array] | None:
+    """Return the k largest eigenvalues of a positive semidefinite operator, and their vectors.
+
+    ``apply`` multiplies row vectors by the operator, whose leading axes and order are ``shape``.
+    The answer is None as soon as it is plain that ``steps`` products will not be enough.
+    """
+    xp, side = backend.xp, shape[-1]
+    width = min(block_width(k), side)
+    start = backend.normal(np.random.default_rng(0), (*shape[:-1], side, width))
+    basis = xp.linalg.qr(start)[0].mT
+    images = apply(basis)
+    small = images @ basis.mT
+    misses: list[float] = []
+    for step in range(1, steps + 1):
+        values, turns = backend.eigh(small)
+        turn, wanted = turns(width), values[..., :k]
+        vectors = turn @ basis
+        residuals = turn @ images - values[..., :width, None] * vectors
+        allowed = tolerance * xp.sqrt(wanted[..., :1]) * xp.sqrt(wanted)
+        miss = float(
+            xp.max(xp.linalg.vector_norm(residuals[..., :k, :] / allowed[..., None], axis=-1))
+        )
+        if miss <= 1:
+            return wanted, vectors[..., :k, :]
+        misses.append(miss)
+        room = min(width, side - basis.shape[-2])
+        if not room or not miss < float("inf") or _hopeless(misses, steps - step):
+            return None
+        if basis.shape[-2] >= _BLOCKS * width:
+            turn = turns(3 * width)
+            basis, images, small = turn @ basis, turn @ images, turn @ small @ turn.mT
+        fresh = residuals[..., :room, :]
+        for _ in range(2):  # once is not enough where the residuals are nearly dependent
+            fresh = xp.linalg.qr((fresh - (fresh @ basis.mT) @ basis).mT)[0].mT
+        image = apply(fresh)
+        basis, images = xp.concat([basis, fresh], axis=-2), xp.concat([images, image], axis=-2)
+        edge = image @ basis.mT
+        small = xp.concat([xp.concat([small, edge[..., :-room].mT], axis=-1), edge], axis=-2)
+    return None
+
+
+def _hopeless(misses: list[float], steps_left: int) -> bool:
+    """Whether the latest rate, even doubled as Lanczos iteration speeds up, falls short."""
+    if len(misses) < 4 or steps_left > 100:
+        return steps_left == 0
+    return log(misses[-3] / misses[-1]) * steps_left < log(misses[-1])
+
+
+def on_rows(rows: Rows, k: int, steps: int) -> Decomposition | None:
+    """Iterate on the rows, with no square matrix at all."""
+    shape, tolerance = (*rows.table.shape[:-2], rows.side), TOLERANCE[rows.table.home.dtype]
+    found = leading(rows.backend, rows.apply, shape, k, tolerance, steps)
+    return found and _package(rows.columns, rows.table, *found, PRODUCT_ERROR[rows.dtype], rows)
+
+
+def on_matrix(columns: Columns, table: Table | None, k: int, steps: int) -> Decomposition | None:
+    """Iterate on the p x p matrix."""
+    backend, matrix = columns.backend, columns.matrix()
+    tolerance, shape = TOLERANCE[columns.moments.home.dtype], tuple(matrix.shape[:-1])
+    found = leading(backend, lambda vectors: vectors @ matrix, shape, k, tolerance, steps)
+    return found and _package(columns, table, *found, columns.moments.error)
+
+
+def _package(
+    columns: Columns,
+    table: Table | None,
+    values: Array,
+    vectors: Array,
+    error: float,
+    rows: Rows | None = None,
+) -> Decomposition | None:
+    backend, xp = columns.backend, columns.backend.xp
+    noise = judge.eigenvalue_noise(error, values[..., :1], values[..., :1])
+    resolved = judge.trusted(columns, values, noise)
+    # The variance that is left comes from a subtraction, so it must stand clear of rounding too.
+    rest = xp.sum(columns.variances, axis=-1, keepdims=True) - xp.sum(
+        values, axis=-1, keepdims=True
+    )
+    if xp.any((resolved < values.shape[-1]) | (judge.trusted(columns, rest, noise) == 0)):
+        return None
+
+    def basis(k: int) -> Array:
+        return backend.copy(vectors[..., :k, :])
+
+    if rows is not None and rows.wide:
+        right = right_vectors(rows, values, basis, resolved)
+        return judge.package(columns, table, "iterative", values, right, resolved)
+    return judge.package(columns, table, "iterative", values, basis, resolved)

@@ -1,0 +1,151 @@
+"""Routes through the p x p matrix, from the fastest to the most careful."""
+
+from collections.abc import Iterator
+
+from pcr_kernels import Array
+
+from ..columns import Columns
+from ..decomposition import Decomposition
+from ..moments import PRODUCT_ERROR
+from ..rows import Rows
+from ..table import Table
+from . import judge
+
+
+def routes(columns: Columns, table: Table | None) -> Iterator[Decomposition]:
+    """Yield the plain eigensolve and then, if asked, a complete decomposition."""
+    backend, xp = columns.backend, columns.backend.xp
+    values, basis = backend.eigh(columns.matrix())
+    largest = xp.max(columns.variances, axis=-1, keepdims=True)
+    noise = judge.eigenvalue_noise(columns.moments.error, largest, values[..., :1])
+    resolved = judge.trusted(columns, values, noise)
+    fast = judge.package(columns, table, "covariance", values, basis, resolved)
+    yield fast
+    yield _careful(columns, table, fast)
+
+
+def _careful(columns: Columns, table: Table | None, fast: Decomposition) -> Decomposition:
+    """Judge the rank on the correlation scale, where the columns' units cannot hide anything."""
+    backend, xp, moments = columns.backend, columns.backend.xp, columns.moments
+    values, basis = backend.eigh(columns.matrix(columns.standardising))
+    vectors, highest = basis(values.shape[-1]), judge.highest_rank(columns)
+    noise = judge.eigenvalue_noise(moments.error, 1.0, xp.abs(values[..., :1]))
+    if table is None:
+        coarse = moments.error > PRODUCT_ERROR["float64"]
+        level = judge.LAST_MARGIN["float32" if coarse else "float64"] * noise
+        notes: tuple[str, ...] = ()
+        if xp.any(xp.count_nonzero(values > level, axis=-1) < highest):
+            notes = (
+                "Some directions were too small to resolve without a second pass over the rows "
+                f"(under {float(xp.max(level)):.0e} on the correlation scale), and are treated "
+                "as past the rank. If they are more than exact collinearity, fit the whole table"
+                + (" or stream it as float64." if coarse else "."),
+            )
+        return _finish(columns, None, xp.where(values > level, values, 0.0), vectors, fast, notes)
+    level = judge.MARGIN[moments.home.dtype] * noise
+    if xp.any(xp.count_nonzero(values > level, axis=-1) < highest):
+        rows = Rows(table, columns, wide=False, factor=columns.standardising)
+        strong = int(xp.min(xp.count_nonzero(values > 30 * level, axis=-1)))
+        values, vectors = _remeasure(rows, values, vectors, strong)
+        weak = values[..., strong:]
+        blur = 10 * PRODUCT_ERROR["float64"] * weak[..., :1]
+        settled = (weak > judge.MARGIN[moments.home.dtype] * blur) | (
+            xp.maximum(weak, blur) <= _floor(columns, values, vectors)[..., strong:]
+        )
+        if not xp.all(settled):
+            return by_svd(columns, table)
+    return _finish(columns, table, values, vectors, fast)
+
+
+def _remeasure(rows: Rows, values: Array, vectors: Array, strong: int) -> tuple[Array, Array]:
+    """Correct all but the first ``strong`` eigenpairs, from one float64 pass along them alone.
+
+    Scores along the weak directions are small, so their products have small errors. What leaks
+    into them from the strong directions is then removed as a Schur complement.
+    """
+    backend, xp, p = rows.backend, rows.backend.xp, values.shape[-1]
+    firm, weak = vectors[..., :strong, :], vectors[..., strong:, :]
+
+    def products(panel: Array) -> Array:
+        scores = panel @ weak.mT
+        return xp.concat([scores.mT @ panel, scores.mT @ scores], axis=-1)
+
+    found = rows.fold(products, order=p - strong) / rows.columns.divisor[..., None]
+    coupling = found[..., :p] @ firm.mT
+    leak = coupling / values[..., None, :strong]
+    small, turn = backend.eigh(found[..., p:] - leak @ coupling.mT)
+    vectors = xp.concat([firm + leak.mT @ weak, turn(p - strong) @ (weak - leak @ firm)], axis=-2)
+    return xp.concat([values[..., :strong], small], axis=-1), vectors
+
+
+def by_svd(columns: Columns, table: Table) -> Decomposition:
+    """Decompose the rows themselves, which resolves twice the digits that their products do."""
+    triangle = Rows(table, columns, wide=False, factor=columns.standardising).triangle()
+    _, singular, vectors = columns.backend.xp.linalg.svd(triangle)
+    missing = vectors.shape[-1] - singular.shape[-1]
+    zeros = columns.backend.full((*singular.shape[:-1], missing), 0)
+    return _finish(
+        columns, table, columns.backend.xp.concat([singular**2, zeros], axis=-1), vectors
+    )
+
+
+def _floor(columns: Columns, values: Array, vectors: Array) -> Array:
+    """The variance that rounding alone would give each direction of the correlation matrix."""
+    along = ((vectors * vectors) @ columns.rounding[..., None])[..., 0]
+    return along * judge.noise_edge(columns) + judge.SVD_NOISE * values[..., :1]
+
+
+def _root(columns: Columns, values: Array, vectors: Array, floor: Array) -> Array:
+    """A square root of the correlation matrix, in which collinearity is exact.
+
+    Rounding in collinear columns correlates by chance with every other column, and in loud
+    units could swamp a quiet one. So a column whose part in the null directions is no more than
+    rounding is taken out of them.
+    """
+    xp = columns.backend.xp
+    root, null = xp.sqrt(values)[..., None] * vectors, values == 0
+    if not xp.any(null):
+        return root
+    directions = xp.where(null[..., None], vectors, 0.0)
+    chance = xp.clip(xp.sum(xp.where(null, floor, 0.0), axis=-1), max=1e-12)[..., None, None]
+    involved = xp.sum(directions * directions, axis=-2, keepdims=True) > chance
+    directions = xp.where(involved, directions, 0.0)
+    return root - (root @ directions.mT) @ directions
+
+
+def _finish(
+    columns: Columns,
+    table: Table | None,
+    values: Array,
+    vectors: Array,
+    fast: Decomposition | None = None,
+    notes: tuple[str, ...] = (),
+) -> Decomposition:
+    """Drop the correlation matrix's null directions, and return to the analysed scale."""
+    backend, xp = columns.backend, columns.backend.xp
+    floor = _floor(columns, values, vectors)
+    values = xp.where(values > floor, values, 0.0)
+    rank = xp.minimum(xp.count_nonzero(values, axis=-1), judge.highest_rank(columns))
+    solver = "svd" if fast is None else "covariance"
+    if fast is not None and fast.basis is not None and xp.all(rank == fast.resolved):
+        values, basis = fast.values, fast.basis
+    else:
+        if xp.all((columns.variances == 1) | ~columns.varies):
+            order = xp.argsort(-values, axis=-1)
+            values = xp.take_along_axis(values, order, axis=-1)
+            vectors = xp.take_along_axis(vectors, order[..., None], axis=-2)
+        else:
+            root = _root(columns, values, vectors, floor) * xp.sqrt(columns.variances)[..., None, :]
+            _, singular, vectors = xp.linalg.svd(root)
+            # The usual SVD is accurate only relative to the largest singular value.
+            if xp.any(xp.count_nonzero(singular > 1e-5 * singular[..., :1], axis=-1) < rank):
+                singular, vectors = backend.graded_svd(root)
+            values = singular**2
+            rank = xp.minimum(rank, xp.count_nonzero(values > 1e-290, axis=-1))
+
+        def basis(k: int) -> Array:
+            return backend.copy(vectors[..., :k, :])
+
+    return judge.package(
+        columns, table, solver, values, basis, rank, rest_is_zero=True, notes=notes
+    )

@@ -1,0 +1,73 @@
+"""Routes through the n x n Gram matrix, from the fastest to the most careful."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from pcr_kernels import Array
+
+from ..columns import Columns
+from ..decomposition import Decomposition
+from ..moments import PRODUCT_ERROR, check_memory
+from ..rows import Rows
+from ..table import Table
+from . import judge
+
+
+def routes(columns: Columns, table: Table, dtype: str) -> Iterator[Decomposition]:
+    """Yield the Gram matrix's eigensolve in ``dtype`` and then, if need be, in float64."""
+    backend, xp = columns.backend, columns.backend.xp
+    check_memory(table, table.shape[-2])
+    for each in dict.fromkeys([dtype, "float64"]):
+        rows = Rows(table, columns, wide=True, dtype=each)
+        gram = rows.gram()
+        largest = xp.max(xp.linalg.diagonal(gram), axis=-1, keepdims=True)
+        values, left = backend.eigh(gram)
+        del gram
+        noise = judge.eigenvalue_noise(PRODUCT_ERROR[rows.dtype], largest, values[..., :1])
+        resolved = judge.trusted(columns, values, noise)
+        basis = right_vectors(rows, values, left, resolved)
+        yield judge.package(columns, table, "gram", values, basis, resolved)
+
+
+def by_svd(columns: Columns, table: Table) -> Decomposition:
+    """Decompose the rows themselves, which resolves twice the digits that their products do."""
+    xp = columns.backend.xp
+    rows = Rows(table, columns, wide=True)
+    # With every column scaled so that its rounding has unit variance, noise has a known edge.
+    evened = rows.but(factor=columns.standardising / xp.sqrt(columns.rounding))
+    _, singular, span = xp.linalg.svd(evened.triangle())
+    real = singular**2 > judge.noise_edge(columns) + judge.SVD_NOISE * singular[..., :1] ** 2
+    root = rows.triangle() @ (span * xp.astype(real, xp.float64)[..., None]).mT
+    _, singular, turn = xp.linalg.svd(root)
+    values, left = singular**2, turn @ span
+    rank = xp.count_nonzero(real & (values > judge.SVD_NOISE * values[..., :1]), axis=-1)
+    basis = right_vectors(rows, values, lambda k: left[..., :k, :], rank)
+    return judge.package(columns, table, "svd", values, basis, rank, rest_is_zero=True)
+
+
+def right_vectors(
+    rows: Rows, values: Array, left: Callable[[int], Array], resolved: Array
+) -> Callable[[int], Array]:
+    """Return the function that turns the Gram matrix's eigenvectors into components."""
+    backend, xp, columns = rows.backend, rows.backend.xp, rows.columns
+
+    def basis(k: int) -> Array:
+        known = min(k, values.shape[-1], int(xp.max(resolved)))
+        real = xp.arange(known, device=backend.device) < resolved[..., None]
+        kept = xp.where(real, values[..., :known], 1.0)
+        lengths = xp.where(real, 1 / xp.sqrt(kept * columns.divisor), 0.0)
+        vectors = rows.across(left(known) * lengths[..., None])
+        # Rounding of the Gram matrix's entries, over a small eigenvalue, tilts its component.
+        entry = xp.sum(columns.variances, axis=-1, keepdims=True) / rows.side
+        tilt = PRODUCT_ERROR[rows.dtype] * xp.sqrt(entry) * xp.sqrt(values[..., :1]) / kept
+        if known == k and xp.all(real & (tilt < (1e-4 if rows.dtype == "float32" else 1e-11))):
+            return vectors
+        # Past the rank, any directions that complete the basis will do.
+        filled = backend.normal(np.random.default_rng(0), (*real.shape[:-1], k, rows.length))
+        filled[..., :known, :] = xp.where(
+            real[..., None], backend.put(vectors), filled[..., :known, :]
+        )
+        return backend.copy(backend.put(xp.linalg.qr(filled.mT)[0].mT, rows.dtype))
+
+    return basis

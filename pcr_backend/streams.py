@@ -1,0 +1,71 @@
+"""Turn whatever the user passes into a source: one table, or the merged moments of a stream."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+from .moments import Moments, measure
+from .table import Table, check_like, check_names, is_stream, read_table
+
+
+def open_source(
+    x: Any, sample_weight: Any = None, *, device: Any = None, progress: bool = False
+) -> Table | Moments:
+    if not is_stream(x):
+        return read_table(x, sample_weight, device=device)
+    if sample_weight is not None:
+        raise ValueError("To weight a stream, call partial_fit with each batch and its weights.")
+    moments = None
+    for batch, *_ in batches(x, progress):
+        moments = extend(moments, read_table(batch, device=device), "PCA.fit")
+    if moments is None:
+        raise ValueError("The stream gave no batches. A generator can be read only once.")
+    return moments
+
+
+def batches(stream: Iterable[Any], progress: bool) -> Iterator[tuple[Any, ...]]:
+    """Yield each batch as ``(x, ...)``, whether it came bare or with its labels."""
+    if progress:
+        from tqdm.auto import tqdm
+
+        stream = tqdm(stream, unit="batch")
+    for batch in stream:
+        if isinstance(batch, dict):
+            raise TypeError(
+                f"A batch is a dict with the keys {list(batch)}. Pick the features out of it: "
+                "(batch[key] for batch in loader)."
+            )
+        packed = isinstance(batch, list | tuple) and is_stream(tuple(batch[:1]))
+        yield tuple(batch) if packed else (batch,)
+
+
+def extend(moments: Moments | None, table: Table, caller: str) -> Moments:
+    """Return ``moments`` with a batch's rows added. Neither argument is changed."""
+    if moments is not None:
+        check_like(table, moments.home, tuple(moments.origin.shape), caller)
+    with table.backend.guard():
+        batch = measure(table)
+    return batch if moments is None else join(moments, batch, caller)
+
+
+def join(first: Moments, second: Moments, caller: str) -> Moments:
+    """Merge the moments of two sources, after checking that they describe the same columns."""
+    check_extendable(first, caller)
+    check_names(first.home, second.home)
+    if first.origin.shape != second.origin.shape:
+        raise ValueError(
+            f"{caller}() needs the same leading axes and number of features on both sides, but "
+            f"they are {tuple(first.origin.shape)} and {tuple(second.origin.shape)}."
+        )
+    with first.backend.guard():
+        if second.backend is not first.backend or second.home.backend is not first.home.backend:
+            second = second.on(first.backend, replace(second.home, backend=first.home.backend))
+        return first.merge(second)
+
+
+def check_extendable(moments: Moments, caller: str) -> None:
+    if not moments.full:
+        raise ValueError(
+            f"{caller}() cannot add to a fit that never formed its p x p matrix. "
+            "Start with partial_fit, or fit with solver='covariance'."
+        )

@@ -1,0 +1,96 @@
+"""Arrays on each backend, tables of known spectrum, and the float64 truth."""
+
+import csv
+import json
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from pcr_kernels import backend_for
+
+ROOT = Path(__file__).parents[1]
+REFERENCE = ROOT.parent / "shared" / "reference"
+TABLES = [
+    *("bfi", "crime", "diabetes_raw", "diabetes_scaled", "gasoline", "harman74"),
+    *("holzinger_swineford", "longley", "mtcars", "varespec", "wine"),
+]
+
+
+class Library:
+    """``name`` or ``name:device``. ``torch:native`` runs the accelerator code on CPU tensors."""
+
+    def __init__(self, spec):
+        self.name, _, device = spec.partition(":")
+        self.module = import_module(self.name)
+        self.device = None if device in ("", "native") else device
+        if self.name == "array_api_strict":  # its other devices refuse to become NumPy arrays
+            self.device = self.module.Device(device or "device1")
+
+    def __call__(self, values, dtype=None):
+        """Return a copy of ``values`` in this library."""
+        values = np.array(values, dtype=dtype, order="C")
+        if self.device is None:
+            return self.module.asarray(values)
+        return self.module.asarray(values, device=self.device)
+
+    def holds(self, x, dtype=None):
+        """Whether ``x`` is in this library, on its device, and of this dtype."""
+        own = backend_for(self([0.0], "float32"))
+        return backend_for(x) is own and dtype in (None, own.dtype_name(x))
+
+
+def to_numpy(x):
+    if isinstance(x, int | float | list | tuple):
+        return np.asarray(x)
+    return backend_for(x).to_numpy(x)
+
+
+def assert_close(actual, expected, rtol=0.0, atol=0.0):
+    actual, expected = to_numpy(actual), to_numpy(expected)
+    assert expected.ndim == 0 or actual.shape == expected.shape
+    np.testing.assert_allclose(actual, expected, rtol=rtol, atol=atol, equal_nan=False)
+
+
+def low(n, p, k, noise=0.3, seed=0):
+    """k orthonormal directions with standard deviations from 4 down to 2, plus white noise."""
+    rng = np.random.default_rng(seed)
+    directions = np.linalg.qr(rng.standard_normal((p, k)))[0]
+    signal = (rng.standard_normal((n, k)) * np.linspace(4, 2, k)) @ directions.T
+    return signal + noise * rng.standard_normal((n, p))
+
+
+def with_spectrum(eigenvalues, n, p=None, seed=0):
+    """A centred table whose covariance has exactly these eigenvalues."""
+    rng, k = np.random.default_rng(seed), len(eigenvalues)
+    scores = rng.standard_normal((n, k))
+    left = np.linalg.qr(scores - scores.mean(0))[0]
+    right = np.linalg.qr(rng.standard_normal((p or k, k)))[0]
+    return (left * np.sqrt(np.multiply(eigenvalues, n - 1))) @ right.T
+
+
+def centred(x, scale=False):
+    x = np.asarray(x, np.float64) - np.asarray(x[:1], np.float64)
+    x = np.asfortranarray(x)  # NumPy sums pairwise only along the contiguous axis
+    x = x - x.mean(0)
+    return x / x.std(0, ddof=1) if scale else x
+
+
+def truth(x, scale=False):
+    """Eigenvalues and sign-fixed components from a float64 SVD of the centred values."""
+    _, singular, vectors = np.linalg.svd(centred(x, scale), full_matrices=False)
+    largest = np.take_along_axis(vectors, np.abs(vectors).argmax(1)[:, None], 1)
+    return singular**2 / (len(x) - 1), vectors * np.sign(largest)
+
+
+def reference(name):
+    """A real table's features and target, and what other programs answer on it."""
+    if not REFERENCE.is_dir():
+        pytest.skip("the reference tables are not ours to ship, and ../shared/reference is absent")
+    expected = json.loads((REFERENCE / "expected" / f"{name}.json").read_text())
+    with (REFERENCE / expected["file"]).open() as file:
+        rows = list(csv.DictReader(file))
+    x = np.array([[float(row[feature]) for feature in expected["features"]] for row in rows])
+    y = np.array([float(row[expected["target"]]) for row in rows]) if expected["target"] else None
+    return x, y, expected
