@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 from importlib import import_module
 from pathlib import Path
 
@@ -10,6 +11,9 @@ import pytest
 
 from pcr_kernels import backend_for
 
+from .cards import KINDS
+
+BACKENDS = os.getenv("TEST_BACKENDS", "numpy,torch,torch:native,array_api_strict").split(",")
 ROOT = Path(__file__).parents[1]
 REFERENCE = ROOT.parent / "shared" / "reference"
 TABLES = [
@@ -19,12 +23,15 @@ TABLES = [
 
 
 class Library:
-    """``name`` or ``name:device``. ``torch:native`` runs the accelerator code on CPU tensors."""
+    """``name`` or ``name:device``. ``torch:native`` runs the accelerator code on CPU tensors.
+
+    A device may also be one of `cards.KINDS`, which CPU tensors then pretend to be on.
+    """
 
     def __init__(self, spec):
         self.name, _, device = spec.partition(":")
         self.module = import_module(self.name)
-        self.device = None if device in ("", "native") else device
+        self.device = None if device in ("", "native", *KINDS) else device
         if self.name == "array_api_strict":  # its other devices refuse to become NumPy arrays
             self.device = self.module.Device(device or "device1")
 
@@ -35,10 +42,13 @@ class Library:
             return self.module.asarray(values)
         return self.module.asarray(values, device=self.device)
 
+    @property
+    def backend(self):
+        return backend_for(self([0.0], "float32"))
+
     def holds(self, x, dtype=None):
         """Whether ``x`` is in this library, on its device, and of this dtype."""
-        own = backend_for(self([0.0], "float32"))
-        return backend_for(x) is own and dtype in (None, own.dtype_name(x))
+        return backend_for(x) is self.backend and dtype in (None, self.backend.dtype_name(x))
 
 
 def to_numpy(x):

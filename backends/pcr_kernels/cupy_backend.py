@@ -1,42 +1,128 @@
 """CuPy."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from math import prod
 from typing import Any
 
 import array_api_compat.cupy as xp
 import cupy
 import cupyx
 import numpy as np
+from cupy._core import _routines_linalg as products
+from cupy.cuda import cublas
 
-from .blocks import Array
-from .dispatch import host
-from .standard import Backend
+from .accelerator import Accelerator, Card
+from .blocks import Array, spans
+from .settings import Held
 
 
-class CupyBackend(Backend):
-    block_bytes = 1 << 28
-    on_gpu = True
+def _full_float32() -> Callable[[], None]:
+    # CUPY_TF32 is read once, at import, into this setting, which has no public name.
+    before = products.get_compute_type(np.float32)
+    products.set_compute_type(np.float32, products.COMPUTE_TYPE_DEFAULT)
+    return lambda: products.set_compute_type(np.float32, before)
 
+
+_FULL_FLOAT32 = Held(_full_float32)
+
+
+class CupyBackend(Accelerator):
     def __init__(self, index: int) -> None:
         self.xp = xp
-        self.data_device = self.device = cupy.cuda.Device(index)
+        self.data_device = self.device = device = cupy.cuda.Device(index)
         self.has_float64 = True
+        capability = divmod(int(device.compute_capability), 10)
+        self._use(Card(capability, device.attributes["MultiProcessorCount"], device.mem_info[1]))
 
     def owns(self, x: Array) -> bool:
         return isinstance(x, cupy.ndarray)
+
+    def holds(self, x: Array) -> bool:
+        return self.owns(x) and x.device.id == self.device.id
 
     def to_numpy(self, x: Array) -> np.ndarray:
         return cupy.asnumpy(x)
 
     def put(self, x: Array, dtype: str = "float64", device: Any = None) -> Array:
-        with self.device:
-            return cupy.asarray(x if self.owns(x) else host.put(x, dtype), dtype)
+        with cupy.cuda.Device(self.device.id):
+            return cupy.asarray(x, dtype) if self.owns(x) else self.upload(x, dtype)
+
+    def _pinned(self, shape: tuple[int, ...], dtype: str) -> tuple[Any, np.ndarray]:
+        buffer = cupyx.empty_pinned(shape, dtype)
+        return buffer, buffer
+
+    def _send(self, pinned: Any, target: Array) -> Any:
+        target.set(pinned)
+        done = cupy.cuda.get_current_stream().record()
+        # The pool would otherwise hand the buffer out again while the copy still reads it.
+        cupy.cuda.pinned_memory._add_to_watch_list(done, pinned)
+        return done
 
     @contextmanager
     def guard(self) -> Iterator[None]:
-        with self.device, cupyx.errstate(linalg="raise"):
+        # CuPy works on the current device, not the array's, and ignores a solver's failure.
+        with cupy.cuda.Device(self.device.id), cupyx.errstate(linalg="raise"), _FULL_FLOAT32:
             yield
 
-    def free_bytes(self) -> int:
-        return int(self.device.mem_info[1])
+    def _triangle(self, block: Array, run: int) -> Array:
+        return super()._triangle(cupy.ascontiguousarray(block), run)
+
+    def _panel_products(self, runs: Array, panel: slice) -> Array:
+        # CuPy's stacked product would copy both operands, where cuBLAS can read them in place.
+        runs = cupy.ascontiguousarray(runs)
+        *stack, length, p = runs.shape
+        rows, columns = panel.stop - panel.start, p - panel.start
+        out = cupy.empty((*stack, rows, columns), runs.dtype)
+        gemm = cublas.dgemmStridedBatched if runs.itemsize == 8 else cublas.sgemmStridedBatched
+        one, zero = np.ones((), runs.dtype), np.zeros((), runs.dtype)
+        operand = runs.data.ptr + panel.start * runs.itemsize, p, length * p
+        # cuBLAS is column-major, so it sees each run, and writes each product, transposed.
+        gemm(
+            cupy.cuda.device.get_cublas_handle(),
+            *(cublas.CUBLAS_OP_N, cublas.CUBLAS_OP_T, columns, rows, length),
+            *(one.ctypes.data, *operand, *operand),
+            *(zero.ctypes.data, out.data.ptr, columns, rows * columns),
+            prod(stack),
+        )
+        return out
+
+    def _fuses(self, x: Array) -> bool:
+        return super()._fuses(x) and min(x.strides) >= 0  # a tensor cannot run backwards
+
+    def _fused(self, x: Array, split: bool, multiprocessors: int) -> tuple[Array, Array, Array]:
+        # Triton launches through PyTorch. DLPack copies nothing, and orders the two streams.
+        import torch
+
+        from .triton_gram import fused_centred_gram
+
+        parts = fused_centred_gram(
+            torch.from_dlpack(x), split=split, multiprocessors=multiprocessors
+        )
+        origin, offset, scatter = (cupy.from_dlpack(part).copy() for part in parts)
+        # PyTorch may reuse their memory as soon as they are dropped, so the copies must be done.
+        cupy.cuda.get_current_stream().synchronize()
+        return origin, offset, scatter
+
+    def eigvalsh(self, matrix: Array) -> Array:
+        parts = [cupy.linalg.eigvalsh(part).ravel() for part in _solvable(matrix)]
+        return cupy.concatenate(parts).reshape(matrix.shape[:-1])[..., ::-1]
+
+    def eigh(self, matrix: Array) -> tuple[Array, Callable[[int], Array]]:
+        parts = zip(*map(cupy.linalg.eigh, _solvable(matrix)), strict=True)
+        values, vectors = (cupy.concatenate([part.ravel() for part in each]) for each in parts)
+        rows = vectors.reshape(matrix.shape)[..., ::-1].mT
+        return values.reshape(matrix.shape[:-1])[..., ::-1], lambda k: self.copy(rows[..., :k, :])
+
+
+def _solvable(matrix: Array) -> list[Array]:
+    """Cut a stack into the pieces that CuPy solves well.
+
+    It sends every stack to a Jacobi solver, which suits only small matrices, and whose workspace
+    is counted in 32 bits. A lone matrix gets divide and conquer.
+    """
+    p = matrix.shape[-1]
+    stack = matrix.reshape(-1, p, p)
+    if len(stack) == 1 or p > 256:
+        return list(stack)
+    return [stack[cut] for cut in spans(len(stack), min((1 << 25) // (p * p), 1 << 15))]

@@ -1,8 +1,9 @@
 """Find the backend for an array or a device. A library's module loads when first needed."""
 
+import re
 import sys
 from functools import cache
-from importlib.util import find_spec
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -46,22 +47,49 @@ def _backend(library: Any, device: Any) -> Backend:
 
 def backend_on(device: object, own: Backend) -> Backend:
     """Return the backend that computes on ``device`` for data that ``own`` would compute on."""
-    kind, _, index = str(device).partition(":")
-    if kind not in ("auto", "cpu", "cuda") or (index and not index.isdigit()):
+    name = re.fullmatch(r"auto|cpu|cuda(?::(\d+))?", str(device))
+    if name is None:
         raise ValueError(f"device={device!r} is unknown. Use None, 'auto', 'cpu' or 'cuda[:N]'.")
-    if kind == "cpu":
+    if name[0] == "cpu":
         return host if own.on_gpu else own
-    if own.on_gpu:
+    if name[0] == "auto":
+        return own if own.on_gpu or own.implicit else _cuda(None, own) or own
+    if own.implicit:
+        raise ValueError(
+            "Sparse input is computed on the CPU. Use device='auto', or make it dense."
+        )
+    if name[0] == "cuda" and getattr(own, "card", None):
         return own
-    if find_spec("torch"):
-        import torch
+    found = _cuda(int(name[1]) if name[1] else None, own)
+    if found is None:
+        raise RuntimeError(
+            f"device={device!r} needs a CUDA GPU and a build of PyTorch or CuPy that sees it, and "
+            "none was found. Use device='auto' to fall back to the CPU."
+        )
+    return found
 
-        if torch.cuda.is_available():
-            number = int(index) if index else torch.cuda.current_device()
-            return _backend("torch", torch.device("cuda", number))
-    if kind == "auto":
-        return own
-    raise RuntimeError(
-        f"device={device!r} needs a CUDA GPU, and none was found. "
-        "Use device='auto' to fall back to the CPU."
-    )
+
+def _cuda(index: int | None, own: Backend) -> Backend | None:
+    """Return a backend for a card, or for the current one, in the data's library if possible."""
+    libraries = ("cupy", "torch") if "cupy" in own.xp.__name__ else ("torch", "cupy")
+    for library in libraries:
+        count = _cards(library)
+        if not count or (index or 0) >= count:
+            continue
+        module = sys.modules[library]
+        if library == "cupy":
+            return _backend(library, module.cuda.Device(index).id)
+        index = module.cuda.current_device() if index is None else index
+        return _backend(library, module.device("cuda", index))
+    return None
+
+
+@cache
+def _cards(library: str) -> int:
+    try:
+        cuda = import_module(library).cuda
+    except ImportError:
+        return 0
+    if not cuda.is_available():
+        return 0
+    return int(cuda.runtime.getDeviceCount() if library == "cupy" else cuda.device_count())
