@@ -2,15 +2,30 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
+from .chunked import chunked_moments, is_dask
 from .moments import Moments, measure
 from .table import Table, check_like, check_names, is_stream, read_table
 
 
 def open_source(
-    x: Any, sample_weight: Any = None, *, device: Any = None, progress: bool = False
+    x: Any,
+    sample_weight: Any = None,
+    *,
+    device: Any = None,
+    progress: bool = False,
+    process_group: Any = None,
 ) -> Table | Moments:
+    """With a ``process_group``, ``x`` is this rank's shard, and the source is of all of them."""
+    if process_group is not None:
+        from .distributed import pooled
+
+        read = partial(open_source, sample_weight=sample_weight, device=device, progress=progress)
+        return pooled(x, read, process_group)
+    if is_dask(x):
+        return chunked_moments(x, sample_weight, device)
     if not is_stream(x):
         return read_table(x, sample_weight, device=device)
     if sample_weight is not None:
