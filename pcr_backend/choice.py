@@ -9,9 +9,9 @@ from pcr_kernels import Array
 
 from .decomposition import Decomposition
 from .rules import Rule, Variance, Verdict, resolve
+from .rules.thresholds import MOST_VARIANCE
 
 Choice = int | Rule | None
-_FALLBACK = Variance(0.95)
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,10 +69,10 @@ def choose(routes: Iterator[Decomposition], choice: Choice, *, complete: bool = 
             if found.supports(k):
                 return Chosen(found, xp.full_like(found.rank, k), None, None, warnings)
         elif found.solver != "iterative":
-            verdict = choice.decide(found)
+            verdict = choice.judge(found)
             counts, warnings = verdict.count, warnings + verdict.warnings
             if xp.any(counts == 0):
-                enough = xp.clip(_FALLBACK.decide(found).count, min=1)
+                enough = xp.clip(MOST_VARIANCE.decide(found).count, min=1)
                 counts = xp.where(counts == 0, enough, counts)
                 warnings += (
                     f"The rule {choice.name!r} keeps no component, so 95% of the variance is kept "

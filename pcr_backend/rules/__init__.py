@@ -2,39 +2,78 @@
 
 from typing import Any
 
+from .auto import Auto
 from .base import NotApplicableError, Retention, Rule, Verdict
-from .scree import Acceleration, Elbow, Scree
-from .thresholds import BrokenStick, Jolliffe, Kaiser, Variance
+from .custom import Custom
+from .factor_models import BaiNg, EigenvalueRatio, Onatski
+from .likelihood import Bartlett, Minka
+from .neighbors import Neighbors
+from .parallel import DeterministicParallel, Parallel
+from .random_matrix import GavishDonoho, MarchenkoPastur, ScreeNot, TracyWidom
+from .residuals import Gcv, Map
+from .scree import Acceleration, Elbow, OptimalCoordinates, ProfileLikelihood, Scree
+from .thresholds import BrokenStick, EmpiricalKaiser, Jolliffe, Kaiser, Variance
 
 __all__ = [
     "DEFAULT",
     "RULES",
     "Acceleration",
+    "Auto",
+    "BaiNg",
+    "Bartlett",
     "BrokenStick",
+    "Custom",
+    "DeterministicParallel",
+    "EigenvalueRatio",
     "Elbow",
+    "EmpiricalKaiser",
+    "GavishDonoho",
+    "Gcv",
     "Jolliffe",
     "Kaiser",
+    "Map",
+    "MarchenkoPastur",
+    "Minka",
+    "Neighbors",
     "NotApplicableError",
+    "Onatski",
+    "OptimalCoordinates",
+    "Parallel",
+    "ProfileLikelihood",
     "Retention",
     "Rule",
     "Scree",
+    "ScreeNot",
+    "TracyWidom",
     "Variance",
     "Verdict",
     "resolve",
 ]
 
 #: The rule behind `PCA`'s default and a report's recommendation.
-DEFAULT = "variance"
+DEFAULT = "auto"
+#: Each rule with its default options, in the order of a report.
 RULES: dict[str, Rule] = {
     rule.name: rule
-    for rule in (Variance(), Kaiser(), Jolliffe(), BrokenStick(), Elbow(), Acceleration(), Scree())
+    for rule in (
+        *(Auto(), Parallel(), DeterministicParallel(), TracyWidom(), MarchenkoPastur()),
+        *(Kaiser(), EmpiricalKaiser(), Jolliffe(), BrokenStick()),
+        *(Elbow(), Acceleration(), Scree(), OptimalCoordinates(), ProfileLikelihood()),
+        *(Minka(), Bartlett(), Map(), BaiNg(), EigenvalueRatio(), Onatski()),
+        *(GavishDonoho(), ScreeNot(), Gcv(), Variance(), Neighbors()),
+    )
 }
+_ALIASES = {"mle": "minka"}
 
 
 def resolve(rule: Any) -> Rule:
-    """Return the rule that a name or a rule object stands for."""
+    """Return the rule that a name, a rule object or a function of a `Spectrum` stands for."""
     if isinstance(rule, Rule):
         return rule
-    if isinstance(rule, str) and rule in RULES:
-        return RULES[rule]
+    if isinstance(rule, str) and _ALIASES.get(rule, rule) in RULES:
+        return RULES[_ALIASES.get(rule, rule)]
+    if isinstance(rule, type) and issubclass(rule, Rule):
+        raise ValueError(f"{rule.__name__} is a class. Call it to make a rule: {rule.__name__}().")
+    if callable(rule):
+        return Custom(rule)
     raise ValueError(f"{rule!r} is not a retention rule. The rules are {', '.join(RULES)}.")

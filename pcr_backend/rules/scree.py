@@ -5,14 +5,25 @@ from dataclasses import dataclass
 from pcr_kernels import Array
 
 from ..decomposition import Decomposition
-from .base import Rule, Verdict, leading_run
+from .base import (
+    Rule,
+    Verdict,
+    check_one_of,
+    check_share,
+    first_peak,
+    following,
+    leading_run,
+    searched,
+    value_at,
+)
+from .noise import mean_eigenvalue, sides
 
 
 def _sharpest_bend(found: Decomposition) -> tuple[Array, Array]:
     """Return the position, from 1, of the first largest second difference, and all of them."""
     xp, values = found.xp, found.values
     before = xp.concat([values[..., :1], values[..., :-1]], axis=-1)
-    after = xp.concat([values[..., 1:], xp.zeros_like(values[..., :1])], axis=-1)
+    after = following(found, values)
     inner = (after > 0) & (found.positions > 1)
     bends = xp.where(inner, before - 2 * values + after, 0.0)
     # Rounding is relative to the eigenvalues, not to their differences: lift those to compare.
@@ -69,12 +80,11 @@ class Scree(Rule):
     name = "scree"
 
     def __post_init__(self) -> None:
-        if not 0 < self.tolerance < 1:
-            raise ValueError(f"tolerance={self.tolerance!r} must be between 0 and 1.")
+        check_share("tolerance", self.tolerance)
 
     def decide(self, found: Decomposition, /) -> Verdict:
         xp, values = found.xp, found.values
-        last = xp.take_along_axis(values, xp.clip(found.rank - 1, min=0)[..., None], axis=-1)
+        last = value_at(found, values, found.rank[..., None] - 1)
         slack = self.tolerance * (values[..., :1] - last) + found.tie * values[..., :1]
         run = xp.astype(found.rank, xp.float64)[..., None] - found.positions
         slope = xp.where(run > 0, (values - last) / run, 0.0)
@@ -91,6 +101,69 @@ class Scree(Rule):
             observed=values,
             threshold=xp.where(found.within_rank, line, 0.0),
             reason=f"up to where the scree is straight, to {100 * self.tolerance:g}% of its height",
+        )
+
+
+@dataclass(frozen=True)
+class OptimalCoordinates(Rule):
+    """Keep the leading eigenvalues that lie above the scree's line (Raiche and others, 2013).
+
+    The line through the next eigenvalue and the last is extended back one step. An eigenvalue
+    must reach both that and the mean. Ties are kept. The count is 0 if the first falls short,
+    and at most the rank less 2, where the line ends.
+    """
+
+    name = "optimal_coordinates"
+
+    def decide(self, found: Decomposition, /) -> Verdict:
+        xp, values = found.xp, found.values
+        rank, after = sides(found)[0], following(found, values)
+        run = rank - found.positions - 1
+        line = after + (after - value_at(found, values, rank - 1)) / xp.clip(run, min=1.0)
+        level = xp.maximum(line, mean_eigenvalue(found))
+        return Verdict(
+            count=leading_run(found, ~found.exceeds(level, values) & (run > 0)),
+            observed=values,
+            threshold=level,
+            reason="those at or above their mean and the line of the rest",
+        )
+
+
+@dataclass(frozen=True)
+class ProfileLikelihood(Rule):
+    """Split the scree into the two likeliest normal groups of one spread (Zhu and Ghodsi, 2006).
+
+    The best split is the one that leaves the most scatter between the groups. Ties go to the
+    first. The count is 0 only where nothing varies.
+
+    Parameters
+    ----------
+    on : {"eigenvalues", "singular_values"}
+    """
+
+    on: str = "eigenvalues"
+    name = "profile_likelihood"
+
+    def __post_init__(self) -> None:
+        check_one_of("on", self.on, "eigenvalues", "singular_values")
+
+    def decide(self, found: Decomposition, /) -> Verdict:
+        xp, rank = found.xp, sides(found)[0]
+        values = found.shares(found.values) ** (1.0 if self.on == "eigenvalues" else 0.5)
+        mean = xp.sum(values, axis=-1, keepdims=True) / xp.clip(rank, min=1.0)
+        uneven = found.exceeds(values[..., :1], value_at(found, values, rank - 1))
+        centred = xp.where(found.within_rank & uneven, values - mean, 0.0)
+        sums = xp.cumulative_sum(centred, axis=-1, include_initial=True)
+        k = found.backend.arange(0, sums.shape[-1])
+        scatter = xp.sum(centred * centred, axis=-1, keepdims=True)
+        between, _ = searched(found, sums * sums * rank / (k * (rank - k) * scatter), rank - 1)
+        return Verdict(
+            count=xp.minimum(xp.clip(first_peak(found, between), min=1), found.rank),
+            observed=between,
+            threshold=None,
+            measure="share of scatter between the groups",
+            start=0,
+            reason="the upper of the two groups that fit the scree best",
         )
 
 

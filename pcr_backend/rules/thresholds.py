@@ -5,17 +5,14 @@ from dataclasses import dataclass
 from pcr_kernels import Array
 
 from ..decomposition import Decomposition
-from .base import Rule, Verdict, leading_run
+from .base import Rule, Verdict, above, check_one_of, leading_run, tail_sums
+from .noise import mean_eigenvalue
 
 
 def _at_or_above(found: Decomposition, level: Array, what: str) -> Verdict:
     count = leading_run(found, ~found.exceeds(level, found.values))
     reason = f"eigenvalues at or above {what}"
     return Verdict(count=count, observed=found.values, threshold=level, reason=reason)
-
-
-def _mean(found: Decomposition) -> Array:
-    return (found.total / found.xp.clip(found.p, min=1.0))[..., None]
 
 
 @dataclass(frozen=True)
@@ -46,6 +43,10 @@ class Variance(Rule):
         )
 
 
+#: What is kept where no count of components describes the data.
+MOST_VARIANCE = Variance(0.95)
+
+
 @dataclass(frozen=True)
 class Kaiser(Rule):
     """Keep the eigenvalues at or above their mean (Guttman, 1954; Kaiser, 1960).
@@ -66,14 +67,13 @@ class Kaiser(Rule):
     reads_all = False
 
     def __post_init__(self) -> None:
-        if self.on not in ("covariance", "scatter"):
-            raise ValueError(f"on={self.on!r} is unknown. Use 'covariance' or 'scatter'.")
+        check_one_of("on", self.on, "covariance", "scatter")
         if self.threshold is not None and not self.threshold > 0:
             raise ValueError(f"threshold={self.threshold!r} must be positive.")
 
     def decide(self, found: Decomposition, /) -> Verdict:
         if self.threshold is None:
-            return _at_or_above(found, _mean(found), "their mean")
+            return _at_or_above(found, mean_eigenvalue(found), "their mean")
         level = found.backend.full((*found.n.shape, 1), self.threshold)
         level = level / found.in_input_units(found.xp.ones_like(level))
         if self.on == "covariance":
@@ -99,7 +99,9 @@ class Jolliffe(Rule):
             raise ValueError(f"factor={self.factor!r} must be positive.")
 
     def decide(self, found: Decomposition, /) -> Verdict:
-        return _at_or_above(found, self.factor * _mean(found), f"{self.factor:g} of their mean")
+        return _at_or_above(
+            found, self.factor * mean_eigenvalue(found), f"{self.factor:g} of their mean"
+        )
 
 
 @dataclass(frozen=True)
@@ -116,11 +118,25 @@ class BrokenStick(Rule):
         xp = found.xp
         pieces = xp.clip(xp.minimum(xp.ceil(found.n), found.p), min=1.0)[..., None]
         terms = xp.where(found.positions <= pieces, 1 / found.positions, 0.0)
-        shares = xp.flip(xp.cumulative_sum(xp.flip(terms, axis=-1), axis=-1), axis=-1) / pieces
+        shares = tail_sums(found, terms) / pieces
         level = shares * found.total[..., None]
-        return Verdict(
-            count=leading_run(found, found.exceeds(found.values, level)),
-            observed=found.values,
-            threshold=level,
-            reason="leading eigenvalues above the pieces of a stick broken at random",
-        )
+        return above(found, level, "the pieces of a stick broken at random")
+
+
+@dataclass(frozen=True)
+class EmpiricalKaiser(Rule):
+    """Kaiser's rule, allowing for sampling error (Braeken and van Assen, 2017).
+
+    Each eigenvalue must exceed both the mean and the largest that noise would give with the
+    variance still unexplained. Counting stops at the first shortfall or tie, and may give 0.
+    """
+
+    name = "empirical_kaiser"
+    reads_all = False
+
+    def decide(self, found: Decomposition, /) -> Verdict:
+        xp, p = found.xp, found.p[..., None]
+        edge = (1 + xp.sqrt(p / found.n[..., None])) ** 2
+        left = found.remaining[..., :-1] / xp.clip(p - found.positions + 1, min=1.0)
+        level = xp.maximum(edge * left, mean_eigenvalue(found))
+        return above(found, level, "their mean and the noise edge of the rest")

@@ -1,0 +1,55 @@
+"""Whether the columns are correlated enough for components to be worth extracting."""
+
+from dataclasses import dataclass
+
+from pcr_kernels import Array
+
+from ..decomposition import Decomposition
+from ..rules.correlations import correlation_matrix, has_full_rank, inverse_correlations
+
+
+@dataclass(frozen=True, eq=False)
+class Kmo:
+    """Kaiser, Meyer and Olkin's sampling adequacy: near 1 is good, and under 0.5 is poor."""
+
+    overall: Array  # (...)
+    per_feature: Array  # (..., p); 0 for a column that is correlated with no other
+
+
+@dataclass(frozen=True, eq=False)
+class Sphericity:
+    """Bartlett's test that the columns are uncorrelated. Each field has shape (...)."""
+
+    statistic: Array
+    degrees_of_freedom: Array
+    p_value: Array
+
+
+def adequacy(found: Decomposition) -> tuple[Kmo, Sphericity] | tuple[None, None]:
+    """Both measures, which exist only where the varying columns' correlations have an inverse."""
+    from scipy.special import chdtrc
+
+    backend, xp, columns, give = found.backend, found.xp, found.columns, found.home.give
+    if columns is None or not columns.moments.full:
+        return None, None
+    if not xp.all(has_full_rank(found) & (found.rank > 1) & (found.n > found.p)):
+        return None, None
+    inverse, sound = inverse_correlations(found, columns)
+    if not xp.all(sound):
+        return None, None
+    matrix, diagonal = correlation_matrix(columns), xp.linalg.diagonal(inverse)
+    plain = xp.clip(backend.column_squares(matrix) - 1, min=0.0)
+    partial = ((inverse * inverse) @ (1 / diagonal)[..., None])[..., 0] / diagonal - 1
+    both = plain + xp.clip(partial, min=0.0)
+
+    def share(part: Array, whole: Array) -> Array:
+        return give(xp.where(part > 1e-12, part / whole, 0.0))
+
+    kmo = Kmo(share(xp.sum(plain, axis=-1), xp.sum(both, axis=-1)), share(plain, both))
+    p = found.p
+    statistic = xp.abs((found.n - 1 - (2 * p + 5) / 6) * xp.linalg.slogdet(matrix)[1])
+    freedom = p * (p - 1) / 2
+    chance = backend.put(chdtrc(backend.to_numpy(freedom), backend.to_numpy(statistic)))
+    return kmo, Sphericity(
+        give(statistic), found.home.give_count(xp.astype(freedom, xp.int64)), give(chance)
+    )

@@ -1,0 +1,165 @@
+"""The default rule: even out the columns' own noise, then count what stands above it."""
+
+from dataclasses import dataclass, replace
+
+from pcr_kernels import Array
+
+from ..columns import Columns
+from ..decomposition import Decomposition
+from ..moments import Moments
+from ..solvers import routes_for
+from .base import NotApplicableError, Rule, Verdict, value_at
+from .correlations import copies, has_full_rank, inverse_correlations, units_dominate
+from .floor import Floor
+from .noise import NO_NOISE, amend, noiseless
+from .thresholds import MOST_VARIANCE
+
+
+@dataclass(frozen=True)
+class Auto(Rule):
+    """Count the directions that the columns share, whatever their units and their own noise.
+
+    Each column is divided by the part of it that the others cannot predict (Guttman, 1953;
+    Harris, 1962), which makes the noise white. An eigenvalue of the result is kept while it passes
+    the Tracy-Widom test at the 0.1% level and is twice the noise level. Ties are dropped, and
+    independent columns give 0.
+
+    Data with no noise keep their whole rank. Where the spectrum declines smoothly and never
+    reaches a floor, as with neural embeddings, 95% of the variance is kept.
+    """
+
+    name = "auto"
+
+    def decide(self, found: Decomposition, /) -> Verdict:
+        xp, columns = found.xp, found.columns
+        reason = "shared directions that stand above each column's own noise"
+        if columns is None:
+            floor, noise = Floor(found, evened=False), None
+            reason = "eigenvalues above the noise, taken as equal in every column"
+        else:
+            floor, noise = _even_out(found, columns)
+        level = xp.where(floor.level > 0, floor.level, 1.0)
+        verdict = Verdict(
+            count=floor.count,
+            observed=floor.found.values / level,
+            threshold=xp.where(found.within_rank, floor.threshold / level, 0.0),
+            measure="eigenvalue over the noise level",
+            reason=reason,
+        )
+        exact = _is_exact(found, floor)
+        absent = floor.absent & ~exact
+        if xp.any(absent):
+            why = "there is no noise floor, so 95% of the variance is kept"
+            verdict = amend(found, verdict, absent, MOST_VARIANCE.decide(found).count, why)
+        verdict = amend(found, verdict, exact, found.rank, NO_NOISE)
+        if columns is None or columns.scale:
+            return verdict
+        own = noise * floor.level * columns.variances
+        loud = _outranks(found, own, floor.count) & ~exact & ~absent
+        if xp.any(absent):
+            loud = loud | (absent & units_dominate(found))
+        return replace(verdict, warnings=(_loud_warning(found, own),)) if xp.any(loud) else verdict
+
+
+def _even_out(found: Decomposition, columns: Columns) -> tuple[Floor, Array]:
+    """Return the reading of the evened spectrum, and each column's noise as a share of it."""
+    backend, xp, moments = found.backend, found.xp, columns.moments
+    noise = repeats = xp.ones_like(columns.variances)
+    # With few rows to a column, the others predict much of its noise by chance.
+    direct = has_full_rank(found) & (found.n - 1 > 2 * found.p) & moments.full
+    if xp.any(direct):
+        inverse, sound = inverse_correlations(found, columns)
+        direct = direct & sound
+        noise = xp.where(direct[..., None], 1 / xp.linalg.diagonal(inverse), 1.0)
+        del inverse
+        values = backend.eigvalsh(columns.matrix(columns.standardising / xp.sqrt(noise)))
+        floor = Floor(_with_values(found, values, found.p))
+        # Columns in a near constraint, such as parts and their rounded total, predict even each
+        # other's noise, and each would pass for a component.
+        direct = direct & (~floor.undercut | floor.absent)
+        if xp.all(direct):
+            return floor, noise
+        noise = xp.where(direct[..., None], noise, 1.0)
+    if found.table is None and not moments.full:
+        raise NotApplicableError("a wide table's rows are needed, and this fit let go of them")
+    tall = found.p < found.n
+    if moments.full and xp.any(tall & ~has_full_rank(found)):
+        # Copies of a column share its noise. Weighted to sum to one column, they share nothing.
+        repeats = xp.where(tall[..., None], copies(columns), 1.0)
+    distinct = xp.round(xp.sum(xp.where(columns.varies, 1 / repeats, 0.0), axis=-1))
+
+    def read(noise: Array) -> Floor:
+        weights = 1 / xp.sqrt(xp.where(columns.varies, columns.variances, 1.0) * noise * repeats)
+        if xp.all(weights == 1):
+            return Floor(found)
+        routes = routes_for(columns.reweighted(weights), found.table)
+        other = next(one for one in routes if one.complete or xp.all(one.resolved >= found.rank))
+        return Floor(replace(_with_values(found, other.values, distinct), basis=other.basis))
+
+    floor = read(noise)
+    settled = direct | floor.clean | noiseless(floor.found)
+    if xp.all(settled):
+        return floor, noise
+    unpredicted = _unpredicted(floor, moments, repeats)
+    noise = xp.where(settled[..., None] | ~columns.varies, noise, unpredicted)
+    del floor  # and with it one square matrix
+    return read(noise), noise
+
+
+def _with_values(found: Decomposition, values: Array, p: Array) -> Decomposition:
+    """The decomposition of the same table, and so of the same rank, under other weights."""
+    values = found.xp.where(found.within_rank & (values > 0), values, 0.0)
+    return replace(found, values=values, total=found.xp.sum(values, axis=-1), p=p)
+
+
+def _unpredicted(floor: Floor, moments: Moments, repeats: Array) -> Array:
+    """What the other columns leave unpredicted of each, given the leading correlation eigenpairs.
+
+    This is one over the diagonal of the inverse, with the later eigenvalues pooled. Unlike a plain
+    residual, it does not vanish for a column that has a component to itself.
+    """
+    found = floor.found
+    xp, m = found.xp, found.values.shape[-1]
+    room = max(64, 2 * m * m // found.n_features)  # no more memory than two square matrices
+    count = xp.clip(xp.minimum(floor.count, found.rank // 2), max=room)
+    k = m if moments.full else max(int(xp.max(count)), 1)
+    first = (found.positions[:k] <= xp.astype(count, xp.float64)[..., None])[..., None, :]
+    values, squares = found.values[..., None, :k], found.backend.put(found.vectors(k)) ** 2
+
+    def total(among: Array, power: int) -> Array:
+        return (xp.where(among, values**power, 0.0) @ squares)[..., 0, :] * repeats
+
+    if moments.full:  # sums over the rest lose no digits, and leave out exact constraints
+        rest = found.within_rank[..., None, :] & ~first
+        share, residual = total(rest, 0), total(rest, 1)
+    else:
+        share, residual = 1 - total(first, 0), xp.clip(1 - total(first, 1), min=moments.error)
+    pooled = xp.where(residual > 0, share * share / residual, 0.0)
+    return xp.clip(1 / (total(first, -1) + pooled), max=1.0)
+
+
+def _is_exact(found: Decomposition, floor: Floor) -> Array:
+    """Whether the rank is so far short of the table's shape that no noise can be present."""
+    xp, even = found.xp, floor.found
+    rank, highest = xp.astype(found.rank, xp.float64), xp.minimum(even.n - 1, even.p)
+    # A few empty directions are only constraints, such as rows that sum to zero.
+    short = (highest - rank >= 2) & (rank <= 0.9 * highest) & ~(floor.at_cliff & (floor.count > 0))
+    only_copies = noiseless(found) & (
+        (floor.count == 0) | (2 * rank < found.p) & (found.p < found.n)
+    )
+    return noiseless(even) | short | only_copies
+
+
+def _outranks(found: Decomposition, noise: Array, count: Array) -> Array:
+    """Whether one column's noise, beyond what all have, rivals the last component kept."""
+    xp = found.xp
+    excess = xp.max(noise, axis=-1) - xp.sum(noise, axis=-1) / found.p
+    return (count > 0) & (excess > value_at(found, found.values, count[..., None] - 1)[..., 0] / 2)
+
+
+def _loud_warning(found: Decomposition, noise: Array) -> str:
+    which = "a column" if found.n.ndim else found.home.column(int(found.xp.argmax(noise)))
+    return (
+        f"The noise of {which} is loud enough, in its units, to outrank a shared direction, so "
+        "the leading components may not be the shared ones. Use scale=True."
+    )

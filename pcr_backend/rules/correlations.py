@@ -1,0 +1,46 @@
+"""What the columns' variances and correlations say, apart from any eigenvalue."""
+
+from pcr_kernels import Array
+
+from ..columns import Columns
+from ..decomposition import Decomposition
+
+
+def correlation_matrix(columns: Columns, ridge: float = 0.0) -> Array:
+    """Return the correlations, with 1 + ``ridge`` on the diagonal even for a constant column."""
+    places = columns.backend.arange(0, columns.varies.shape[-1])
+    matrix = columns.matrix(columns.standardising)
+    return columns.backend.xp.where(places == places[:, None], 1 + ridge, matrix)
+
+
+def inverse_correlations(found: Decomposition, columns: Columns) -> tuple[Array, Array]:
+    """Return the inverse of the correlation matrix, and in which problems it can be trusted."""
+    xp, error = found.xp, columns.moments.error
+    inverse = xp.linalg.inv(correlation_matrix(columns, ridge=error))  # never exactly singular
+    diagonal = xp.linalg.diagonal(inverse)
+    sound = xp.all((diagonal > 0) & (diagonal < 0.01 / error), axis=-1)
+    return inverse, sound & has_full_rank(found)
+
+
+def has_full_rank(found: Decomposition) -> Array:
+    return found.xp.astype(found.rank, found.xp.float64) == found.p
+
+
+def copies(columns: Columns) -> Array:
+    """How many columns, itself included, each one equals up to its units: shape (..., p)."""
+    xp = columns.backend.xp
+    slack = 10 * (columns.moments.error + columns.rounding[..., None])
+    same = xp.abs(correlation_matrix(columns)) >= 1 - slack
+    return xp.astype(xp.count_nonzero(same, axis=-1), xp.float64)
+
+
+def units_dominate(found: Decomposition) -> Array:
+    """Whether a tenth of the columns, far louder than the typical one, hold most variance."""
+    xp = found.xp
+    if found.columns is None or found.columns.scale:
+        return xp.zeros_like(found.rank, dtype=xp.bool)
+    ordered = xp.flip(xp.sort(found.columns.variances, axis=-1), axis=-1)
+    places, p = found.backend.arange(0, found.n_features), found.p[..., None]
+    loudest = xp.sum(xp.where(places < p / 10, ordered, 0.0), axis=-1)
+    median = xp.sum(xp.where(places == xp.floor(p / 2), ordered, 0.0), axis=-1)
+    return (loudest > found.total / 2) & (ordered[..., 0] > 10 * median)

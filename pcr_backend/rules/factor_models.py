@@ -1,0 +1,131 @@
+"""Rules from econometrics, for a few strong factors in a large panel.
+
+All of them keep the whole rank of data that have no noise: see `noiseless`.
+"""
+
+from dataclasses import dataclass
+
+from ..decomposition import Decomposition
+from .base import (
+    Bounded,
+    NotApplicableError,
+    Verdict,
+    check_one_of,
+    first_peak,
+    following,
+    searched,
+    value_at,
+)
+from .noise import amend, noiseless, sides, unless_noiseless
+
+
+@dataclass(frozen=True)
+class BaiNg(Bounded):
+    """Minimise the log of the unexplained variance plus a penalty (Bai and Ng, 2002).
+
+    Ties go to the fewest, and the count may be 0. With few columns the criterion often falls all
+    the way to the bound, and the reason then says so.
+
+    Parameters
+    ----------
+    criterion : {1, 2, 3}
+        Which of the paper's three penalties.
+    max_components : int, optional
+        By default half the rank.
+    """
+
+    criterion: int = 2
+    name = "bai_ng"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_one_of("criterion", self.criterion, 1, 2, 3)
+
+    def decide(self, found: Decomposition, /) -> Verdict:
+        xp, rank = found.xp, sides(found)[0]
+        n, p = found.n[..., None], xp.clip(found.p[..., None], min=1.0)
+        a, c = 1 / n + 1 / p, xp.minimum(n, p)
+        penalty = (-a * xp.log(a), a * xp.log(c), xp.log(c) / c)[self.criterion - 1]
+        k = found.backend.arange(0, found.remaining.shape[-1])
+        most = self.bound(found, xp.floor(rank / 2), rank - 1)
+        curve, valid = searched(found, xp.log(found.shares(found.remaining)) + k * penalty, most)
+        verdict = Verdict(
+            count=first_peak(found, xp.where(valid, xp.exp(-curve), 0.0)),
+            observed=curve,
+            threshold=None,
+            measure="information criterion",
+            start=0,
+            reason=f"the least information criterion IC{self.criterion}",
+        )
+        stopped = (xp.astype(verdict.count, xp.float64) == most[..., 0]) & (verdict.count > 0)
+        why = "only the search's bound: the criterion was still falling"
+        return unless_noiseless(found, amend(found, verdict, stopped, verdict.count, why))
+
+
+@dataclass(frozen=True)
+class EigenvalueRatio(Bounded):
+    """Cut where an eigenvalue is the largest multiple of the next (Ahn and Horenstein, 2013).
+
+    The paper's mock eigenvalue before the first lets the count be 0. Ties go to the fewest.
+
+    Parameters
+    ----------
+    max_components : int, optional
+        By default half the rank.
+    """
+
+    name = "eigenvalue_ratio"
+
+    def decide(self, found: Decomposition, /) -> Verdict:
+        xp, rank = found.xp, sides(found)[0]
+        mock = found.total[..., None] / xp.log(xp.clip(rank, min=2.0))
+        ratios = xp.concat([mock, found.values[..., :-1]], axis=-1) / found.values
+        ratios, _ = searched(found, ratios, self.bound(found, xp.floor(rank / 2), rank - 1))
+        verdict = Verdict(
+            count=first_peak(found, ratios),
+            observed=ratios,
+            threshold=None,
+            measure="ratio to the next eigenvalue",
+            start=0,
+            reason="up to the largest ratio of one eigenvalue to the next",
+        )
+        return unless_noiseless(found, verdict)
+
+
+@dataclass(frozen=True)
+class Onatski(Bounded):
+    """Cut at the last gap too wide for the edge of the noise (Onatski, 2010).
+
+    The width comes from the slope of the five eigenvalues after the cut, and the two are found
+    in turn. A gap that ties with the width counts, unless both are 0. The count may be 0. It
+    does not apply to a rank under 6.
+
+    Parameters
+    ----------
+    max_components : int, optional
+        By default half the rank, and at most the rank less 5.
+    """
+
+    name = "onatski"
+
+    def decide(self, found: Decomposition, /) -> Verdict:
+        xp, values, rank = found.xp, found.values, sides(found)[0]
+        if xp.any((found.rank < 6) & ~noiseless(found)):
+            raise NotApplicableError("it needs at least 6 nonzero eigenvalues")
+        most = count = self.bound(found, xp.floor(rank / 2), rank - 5)
+        after = following(found, values)
+        allowed = (found.positions <= most) & found.exceeds(values, after)
+        for _ in range(5):
+            five = count + found.backend.arange(0, 5)
+            x = five ** (2 / 3) - xp.mean(five ** (2 / 3), axis=-1, keepdims=True)
+            width = 2 * xp.abs(xp.vecdot(x, value_at(found, values, five)) / xp.vecdot(x, x))
+            wide = allowed & ~found.exceeds(after + width[..., None], values)
+            count = xp.max(xp.where(wide, found.positions, 0.0), axis=-1, keepdims=True)
+        verdict = Verdict(
+            count=xp.astype(count[..., 0], found.rank.dtype),
+            observed=found.shares(values - after),
+            threshold=found.shares(width[..., None]),
+            measure="gap to the next eigenvalue, as a share of the variance",
+            reason="up to the last gap too wide for the edge of the noise",
+        )
+        return unless_noiseless(found, verdict)

@@ -1,0 +1,219 @@
+"""Parallel analysis: compare each eigenvalue with those of independent columns."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import ceil, floor, prod
+from typing import Any
+
+import numpy as np
+
+from pcr_kernels import Array, spans
+
+from ..decomposition import Decomposition
+from ..rows import Rows
+from .base import (
+    NotApplicableError,
+    Rule,
+    Verdict,
+    above,
+    check_one_of,
+    check_share,
+    check_whole,
+    rows_of,
+)
+from .noise import mean_eigenvalue, unless_noiseless
+
+#: Draws some null tables, of shape (..., draws, any number of rows, p), with any column scales.
+Draw = Callable[[int], Array]
+_CELLS = 1 << 20  # in the null tables that are held at one time
+
+
+def _variances(found: Decomposition) -> Array:
+    """The columns' variances. Bare eigenvalues are taken to come from equal ones."""
+    if found.columns is not None:
+        return found.columns.variances
+    return mean_eigenvalue(found) * found.backend.full((found.n_features,), 1)
+
+
+@dataclass(frozen=True)
+class Parallel(Rule):
+    """Keep the leading eigenvalues that beat those of independent columns (Horn, 1965).
+
+    Each null table has exactly the analysed variances. Counting stops at the first shortfall or
+    tie, and may give 0.
+
+    Parameters
+    ----------
+    quantile : float or "mean"
+        The point of each null eigenvalue's distribution to beat (Glorfeld, 1995).
+    n_draws : int
+    null : {"gaussian", "permutation", "sign_flip"}
+        Normal columns, at a cost that does not grow with n; each column shuffled (Buja and
+        Eyuboglu, 1992); or each cell given a random sign (Hong, Sheng and Dobriban, 2020).
+        The last two need the rows, and hold a few copies of them.
+    random_state : int, numpy.random.Generator or None
+    """
+
+    quantile: float | str = 0.95
+    n_draws: int = 200
+    null: str = "gaussian"
+    random_state: Any = 0
+    name = "parallel"
+
+    def __post_init__(self) -> None:
+        if isinstance(self.quantile, str):
+            check_one_of("quantile", self.quantile, "mean")
+        else:
+            check_share("quantile", self.quantile)
+        check_whole("n_draws", self.n_draws)
+        check_one_of("null", self.null, "gaussian", "permutation", "sign_flip")
+
+    @property
+    def needs_rows(self) -> bool:
+        return self.null != "gaussian"
+
+    def cost(self, found: Decomposition, /) -> float:
+        m = found.values.shape[-1]
+        return self.n_draws * m * (found.n_features * (m + 200) + 8 * m * m)
+
+    def decide(self, found: Decomposition, /) -> Verdict:
+        xp, variances = found.xp, _variances(found)
+        if self.needs_rows:
+            table, columns = rows_of(found)
+            rows = Rows(table, columns, wide=False).panel(slice(0, table.shape[-2]))
+            level = self._level(found, self._resampler(found, rows), variances, table.shape[-2])
+        else:
+            first = xp.reshape(variances, (-1, found.n_features))[0, :]
+            variances = first if xp.all(variances == first) else variances  # one null may serve all
+            level = xp.zeros_like(found.values)
+            for n in np.unique(found.backend.to_numpy(found.n)).tolist():
+                draw = self._wishart(found, n - 1)
+                own = self._level(found, draw, variances, min(ceil(n), found.n_features))
+                level = xp.where(found.n[..., None] == n, own, level)
+        point = "mean" if isinstance(self.quantile, str) else f"{100 * self.quantile:g}% point"
+        source = {"gaussian": "normal", "permutation": "shuffled", "sign_flip": "sign-flipped"}
+        return above(found, level, f"the {point} of {self.n_draws} {source[self.null]} tables")
+
+    def _wishart(self, found: Decomposition, freedom: float) -> Draw:
+        """Draw the R of a normal table's QR decomposition (Bartlett, 1933), not the table."""
+        generator, p = np.random.default_rng(self.random_state), found.n_features
+        lengths, normals = generator.spawn(2)  # apart, so that batching cannot change the draws
+        diagonal = np.arange(min(ceil(freedom), p))
+        upper = np.flatnonzero(diagonal[:, None] < np.arange(p))
+
+        def draw(count: int) -> Array:
+            cells = np.zeros((count, len(diagonal) * p))
+            for each in cells:
+                each[upper] = normals.standard_normal(len(upper))
+            squares = lengths.chisquare(freedom - diagonal, (count, len(diagonal)))
+            cells[:, diagonal * (p + 1)] = np.sqrt(squares)
+            return found.backend.put(cells.reshape(count, -1, p))
+
+        return draw
+
+    def _resampler(self, found: Decomposition, rows: Array) -> Draw:
+        backend, xp, generator = found.backend, found.xp, np.random.default_rng(self.random_state)
+        *batch, n, p = rows.shape
+
+        def draw(count: int) -> Array:
+            copies = xp.broadcast_to(rows[..., None, :, :], (*batch, count, n, p))
+            if self.null == "sign_flip":
+                flipped = copies * backend.put(np.sign(generator.random((count, n, p)) - 0.5))
+                return flipped - xp.mean(flipped, axis=-2, keepdims=True)
+            order = generator.permuted(np.broadcast_to(np.arange(n), (count, p, n)), axis=-1)
+            places = xp.broadcast_to(backend.put(order.mT, "int64"), copies.shape)
+            return xp.take_along_axis(copies, places, axis=-2)
+
+        return draw
+
+    def _level(self, found: Decomposition, draw: Draw, variances: Array, rows: int) -> Array:
+        """The mean or quantile of each null eigenvalue, for tables of about ``rows`` rows."""
+        backend, xp, parts = found.backend, found.xp, []
+        cells = _CELLS * (32 if backend.on_gpu else 1)
+        for cut in spans(self.n_draws, cells // (prod(variances.shape) * rows)):
+            tables = draw(cut.stop - cut.start)
+            squares = backend.column_squares(tables)
+            factor = xp.sqrt(variances[..., None, :] / xp.where(squares > 0, squares, 1.0))
+            tables = tables * factor[..., None, :]
+            tall = tables if tables.shape[-2] >= tables.shape[-1] else tables.mT
+            parts.append(backend.eigvalsh(backend.gram(tall)))
+        values = xp.clip(xp.concat(parts, axis=-2), min=0.0)
+        if isinstance(self.quantile, str):
+            level = xp.mean(values, axis=-2)
+        else:
+            values, place = xp.sort(values, axis=-2), self.quantile * (self.n_draws - 1)
+            low, high = values[..., floor(place), :], values[..., ceil(place), :]
+            level = low + (place - floor(place)) * (high - low)
+        missing = found.values.shape[-1] - level.shape[-1]
+        return xp.concat([level, backend.full((*level.shape[:-1], missing), 0)], axis=-1)
+
+
+@dataclass(frozen=True)
+class DeterministicParallel(Rule):
+    """Parallel analysis with the null's edge computed, not drawn (Dobriban and Owen, 2019).
+
+    Counting stops at the first shortfall or tie, and may give 0. Data with no noise keep their
+    whole rank.
+
+    Parameters
+    ----------
+    deflate : bool
+        Remove each accepted component from the variances before testing the next, so that a
+        strong one cannot hide weak ones. This needs the eigenvectors. Unlike the paper's, the null
+        also loses a row and a column each time: otherwise a narrow table never stops deflating.
+    margin : float
+        The share by which a singular value must top the edge.
+    """
+
+    deflate: bool = True
+    margin: float = 0.05
+    name = "deterministic_parallel"
+
+    def __post_init__(self) -> None:
+        if not self.margin >= 0:
+            raise ValueError(f"margin={self.margin!r} cannot be negative.")
+
+    def cost(self, found: Decomposition, /) -> float:
+        return 1000.0 * found.values.shape[-1] * found.n_features
+
+    def decide(self, found: Decomposition, /) -> Verdict:
+        what, left = "the edge of independent columns", _variances(found)[..., None, :]
+        if not self.deflate:
+            return above(found, self._edge(found, left, 0), what)
+        if found.columns is None:
+            raise NotApplicableError("deflation needs the eigenvectors; set deflate=False")
+        xp, m = found.xp, found.values.shape[-1]
+        levels, done = [self._edge(found, left, 0)], 0
+        # Eigenvectors are dear, so fetch more only while some problem still accepts them all.
+        while done < m - 1 and xp.any(
+            xp.all(found.values[..., : done + 1] > xp.concat(levels, axis=-1), axis=-1)
+        ):
+            reach = min(m - 1, max(8 * done, 16))
+            vectors = found.vectors(reach)[..., done:, :]
+            for cut in spans(reach - done, (1 << 16) // prod(left.shape)):
+                values = found.values[..., done:][..., cut, None]
+                removed = values * found.backend.put(vectors[..., cut, :]) ** 2
+                left = xp.clip(left[..., -1:, :] - xp.cumulative_sum(removed, axis=-2), min=0.0)
+                levels.append(self._edge(found, left, found.positions[done:][cut]))
+            done = reach
+        levels.append(xp.broadcast_to(levels[-1][..., -1:], (*found.n.shape, m - 1 - done)))
+        verdict = above(found, xp.concat(levels, axis=-1), f"{what}, deflated")
+        return unless_noiseless(found, verdict)
+
+    def _edge(self, found: Decomposition, variances: Array, removed: Array) -> Array:
+        """The largest eigenvalue of independent columns: (..., k) for variances (..., k, p)."""
+        xp, p = found.xp, found.p[..., None]
+        packed = p / xp.clip(p - removed, min=1.0)  # what is left fills fewer dimensions
+        n = xp.clip(found.n[..., None] - 1 - removed, min=1.0) * packed
+        largest = xp.max(variances, axis=-1)
+        shares = variances / xp.where(largest > 0, largest, 1.0)[..., None]
+        # The edge is the least of w (1 + sum(t / (w - t)) / n) over w > max(t). Newton's method on
+        # the inverse root of its slope condition, which is nearly straight, rises to that w.
+        w = 1 + xp.ones_like(largest) / xp.sqrt(n)
+        for _ in range(5):
+            inverse = 1 / (w[..., None] - shares)
+            squares = (shares * inverse) ** 2
+            total = xp.sum(squares, axis=-1)
+            w = w + total * (xp.sqrt(total / n) - 1) / xp.vecdot(squares, inverse)
+        edge = w * (1 + xp.sum(shares / (w[..., None] - shares), axis=-1) / n)
+        return xp.where(largest > 0, (1 + self.margin) ** 2 * packed * largest * edge, 0.0)

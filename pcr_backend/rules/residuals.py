@@ -1,0 +1,110 @@
+"""Rules that judge what is left of the table once k components are removed."""
+
+from dataclasses import dataclass
+
+from pcr_kernels import Array
+
+from ..decomposition import Decomposition
+from .base import (
+    Bounded,
+    NotApplicableError,
+    Rule,
+    Verdict,
+    check_one_of,
+    first_peak,
+    following,
+    leading_run,
+    searched,
+)
+from .noise import sides, unless_noiseless
+
+
+@dataclass(frozen=True)
+class Map(Bounded):
+    """Minimise the average partial correlation left among the columns (Velicer, 1976).
+
+    Ties go to the fewest, and the count may be 0. The rule is meant for ``scale=True``; otherwise
+    it removes the components of the covariance matrix. Data with no noise keep their whole rank.
+
+    Parameters
+    ----------
+    power : {2, 4}
+        The power of the matrix of partial correlations whose trace is taken. 4 is the revision
+        of Velicer, Eaton and Fava (2000).
+    max_components : int, optional
+        By default the rank less 1.
+    """
+
+    power: int = 2
+    name = "map"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_one_of("power", self.power, 2, 4)
+
+    def cost(self, found: Decomposition, /) -> float:
+        m = found.values.shape[-1]
+        return found.n_features * m * m * (m / 3 + 50)
+
+    def decide(self, found: Decomposition, /) -> Verdict:
+        if found.columns is None:
+            raise NotApplicableError("it needs the eigenvectors, not the eigenvalues alone")
+        xp, rank, p = found.xp, sides(found)[0], found.p[..., None]
+        most, size = self.bound(found, rank, rank - 1), max(int(xp.max(found.rank)), 1)
+        roots = xp.sqrt(found.values[..., :size, None]) * found.backend.put(found.vectors(size))
+        traces = [
+            self._trace(found, roots[..., k:, :], found.columns.variances)
+            for k in range(int(xp.max(most)) + 1)
+        ]
+        average = xp.clip(xp.stack(traces, axis=-1) - p, min=0.0) / (p * (p - 1))
+        curve, valid = searched(found, average, most)
+        # Adding 1 / p, the share of the diagonal, keeps a curve of rounding alone from choosing.
+        verdict = Verdict(
+            count=first_peak(found, xp.where(valid, 1 / (curve + 1 / p), 0.0)),
+            observed=curve,
+            threshold=None,
+            measure="average partial correlation",
+            start=0,
+            reason="the least average partial correlation among the columns",
+        )
+        return unless_noiseless(found, verdict)
+
+    def _trace(self, found: Decomposition, roots: Array, variances: Array) -> Array:
+        """The trace of a power of the correlations of ``roots.mT @ roots``, never p x p."""
+        xp = found.xp
+        left = xp.sum(roots * roots, axis=-2)
+        defined = left > 1e-12 * variances
+        unit = roots * xp.where(defined & (variances > 0), 1 / xp.sqrt(left), 0.0)[..., None, :]
+        inner = unit @ unit.mT
+        inner = inner if self.power == 2 else inner @ inner
+        # A column that the components explain in full has no partial correlations.
+        return xp.where(
+            xp.all(defined | (variances == 0), axis=-1), xp.sum(inner**2, axis=(-2, -1)), xp.nan
+        )
+
+
+@dataclass(frozen=True)
+class Gcv(Rule):
+    """Minimise generalised cross-validation error over the cells (Josse and Husson, 2012).
+
+    The first local minimum is taken, and a tie ends the descent. The count may be 0. Data with
+    no noise keep their whole rank.
+    """
+
+    name = "gcv"
+
+    def decide(self, found: Decomposition, /) -> Verdict:
+        short, long = sides(found)
+        k = found.positions - 1
+        error = found.shares(found.remaining[..., :-1]) / ((1 - k / short) * (1 - k / long)) ** 2
+        curve, valid = searched(found, error, short - 1)
+        falls = found.exceeds(curve, following(found, curve)) & following(found, valid)
+        verdict = Verdict(
+            count=leading_run(found, falls),
+            observed=curve,
+            threshold=None,
+            measure="error over that of no component",
+            start=0,
+            reason="the first minimum of the generalised cross-validation error",
+        )
+        return unless_noiseless(found, verdict)
