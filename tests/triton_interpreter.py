@@ -5,6 +5,7 @@ module is for a process of its own.
 """
 
 import os
+import warnings
 
 import numpy as np
 
@@ -22,7 +23,6 @@ def start():
         return interpreter.TensorHandle(total, accumulator.dtype.scalar)
 
     interpreter.InterpreterBuilder.create_dot = dot
-    np.seterr(all="ignore")  # A GPU overflows quietly, and the kernel relies on that.
 
 
 def truncating_dot(a, b, accumulator):
@@ -58,4 +58,7 @@ def fused(values, dtype, strides, split, device="cpu"):
 
     x = torch.empty_strided(values.shape, strides, dtype=getattr(torch, dtype), device=device)
     x.copy_(torch.from_numpy(values))
-    return [part.cpu().numpy() for part in fused_centred_gram(x, split=split, multiprocessors=2)]
+    # A GPU overflows quietly, and the kernel relies on that.
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        parts = fused_centred_gram(x, split=split, multiprocessors=2)
+    return [part.cpu().numpy() for part in parts]

@@ -18,7 +18,7 @@ from .settings import Held
 
 
 def _full_float32() -> Callable[[], None]:
-    # CUPY_TF32 is read once, at import, into this setting, which has no public name.
+    # CUPY_TF32 is read once into this setting, which has no public name.
     before = products.get_compute_type(np.float32)
     products.set_compute_type(np.float32, products.COMPUTE_TYPE_DEFAULT)
     return lambda: products.set_compute_type(np.float32, before)

@@ -94,7 +94,7 @@ def _float64_tile(
         tl.store(_own(sums, left, p), tl.sum(total, axis=0), mask=left < p)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["n"])
 def float64_gram(
     x, row_stride, column_stride, n, p, slab, origin, grams, sums, wanted,
     TILE: tl.constexpr, STEP: tl.constexpr, RUN: tl.constexpr,
@@ -163,7 +163,7 @@ def _split_tile(
         tl.store(_own(peaks, left, p), peak, mask=left < p)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["n"])
 def split_gram(
     x, row_stride, column_stride, n, p, slab, origin, grams, sums, scale, peaks,
     TILE: tl.constexpr, STEP: tl.constexpr, RUN: tl.constexpr,

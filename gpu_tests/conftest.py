@@ -1,0 +1,29 @@
+from importlib.util import find_spec
+
+import pytest
+import torch
+
+from tests.cards import pretend
+from tests.support import Library
+
+from .instruments import DEVICE, REHEARSAL, Instruments
+
+
+@pytest.fixture(autouse=True)
+def device():
+    if not (REHEARSAL or torch.cuda.is_available()):
+        pytest.skip("PyTorch sees no CUDA GPU")
+    return DEVICE
+
+
+@pytest.fixture(params=["torch", "cupy"])
+def gpu(request, device, monkeypatch):
+    if not find_spec(request.param):
+        pytest.skip(f"{request.param} is not installed")
+    lib = Library("cupy" if request.param == "cupy" else f"torch:{device}")
+    if REHEARSAL:
+        pretend(monkeypatch, lib.backend, "datacentre")
+        monkeypatch.setattr("pcr_kernels.dispatch._cuda", lambda index, own: lib.backend)
+    instruments = Instruments(lib, monkeypatch)
+    yield instruments
+    instruments.release()

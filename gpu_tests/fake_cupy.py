@@ -1,0 +1,149 @@
+"""Make an installed CuPy compute with NumPy, so that its backend can be rehearsed with no GPU.
+
+Only names that CuPy has exist, calls must fit CuPy's signatures, and its arrays refuse to mix
+with NumPy's. That catches mistakes in the calls, and says nothing about the device.
+"""
+
+import ctypes
+import inspect
+from contextlib import nullcontext, suppress
+from functools import partial
+from importlib.util import find_spec
+from types import SimpleNamespace
+
+import numpy as np
+
+
+class Device(nullcontext):
+    id, compute_capability, mem_info = 0, "90", (1 << 33, 1 << 33)
+    attributes = {"MultiProcessorCount": 2}  # noqa: RUF012
+
+    def __eq__(self, other):
+        return isinstance(other, Device)
+
+    def __hash__(self):
+        return 0
+
+
+class Array:
+    device = Device()
+    __array_ufunc__ = None
+    real_type = object
+
+    def __init__(self, values):
+        self.values = values
+
+    def __array__(self, *arguments, **options):
+        raise TypeError("Implicit conversion to a NumPy array is not allowed.")
+
+    def __getattr__(self, name):
+        if name.startswith("__"):
+            raise AttributeError(name)
+        getattr(self.real_type, name)
+        found = getattr(self.values, name)
+        return _lifted(found) if callable(found) else _wrap(found)
+
+    @property
+    def data(self):
+        return SimpleNamespace(ptr=self.values.ctypes.data)
+
+    def set(self, source):
+        assert (source.shape, source.dtype) == (self.shape, self.dtype) and self.flags.c_contiguous
+        self.values[...] = source
+
+
+def _wrap(result):
+    if isinstance(result, tuple | list):
+        return (list if isinstance(result, list) else tuple)(map(_wrap, result))
+    return Array(np.asarray(result)) if isinstance(result, np.ndarray | np.generic) else result
+
+
+def _unwrap(value, host_allowed):
+    if isinstance(value, tuple | list):
+        return (list if isinstance(value, list) else tuple)(_unwrap(v, host_allowed) for v in value)
+    if isinstance(value, np.ndarray) and not host_allowed:
+        raise TypeError("Unsupported type <class 'numpy.ndarray'>")
+    return value.values if isinstance(value, Array) else value
+
+
+def _lifted(function, real=None, host_allowed=False):
+    signature = None
+    with suppress(TypeError, ValueError):
+        signature = inspect.signature(real)
+
+    def call(*arguments, **options):
+        if signature:
+            signature.bind(*arguments, **options)
+        options = {name: _unwrap(value, host_allowed) for name, value in options.items()}
+        with np.errstate(all="ignore"):
+            return _wrap(function(*_unwrap(arguments, host_allowed), **options))
+
+    return call
+
+
+def _gemm(dtype, handle, turn_a, turn_b, m, n, k, alpha, *rest):
+    """cuBLAS's strided batched product, on host memory."""
+    a, b, beta, c, count = rest[:3], rest[3:6], rest[6], rest[7:10], rest[10]
+
+    def stack(rows, columns, pointer, leading=1, stride=0, count=count):
+        assert leading >= rows
+        size, strides = np.dtype(dtype).itemsize, np.array([stride, 1, leading])
+        cells = 1 + strides @ [count - 1, rows - 1, columns - 1]
+        memory = (ctypes.c_byte * (cells * size)).from_address(pointer)
+        return np.ndarray((count, rows, columns), dtype, memory, strides=strides * size)
+
+    assert not stack(1, 1, beta).any()
+    left = stack(k, m, *a).mT if turn_a else stack(m, k, *a)
+    right = stack(n, k, *b).mT if turn_b else stack(k, n, *b)
+    with np.errstate(all="ignore"):
+        stack(m, n, *c)[...] = stack(1, 1, alpha) * (left @ right)
+
+
+def install():
+    if not find_spec("cupy"):
+        return
+    import cupy
+    import cupyx
+
+    Array.real_type = cupy.ndarray
+    binary = [
+        "add",
+        "sub",
+        "mul",
+        "truediv",
+        "floordiv",
+        "mod",
+        "pow",
+        "matmul",
+        "and",
+        "or",
+        "xor",
+    ]
+    methods = [prefix + name for name in binary for prefix in ("", "r", "i")]
+    methods += ["lt", "le", "gt", "ge", "eq", "ne", "neg", "abs", "invert", "getitem", "setitem"]
+    methods += ["bool", "int", "float", "len", "dlpack", "dlpack_device"]
+    for name in (f"__{each}__" for each in methods):
+        setattr(Array, name, _lifted(getattr(np.ndarray, name), host_allowed="etitem" in name))
+    Array.__array_function__ = lambda self, f, types, a, k: getattr(cupy, f.__name__)(*a, **k)
+    Array.__iter__ = lambda self: map(_wrap, self.values)
+
+    for fake, source in ((cupy, np), (cupy.linalg, np.linalg)):
+        for name, real in list(vars(fake).items()):
+            own = vars(source).get(name)
+            if callable(own) and callable(real) and not inspect.isclass(real) and name[0] != "_":
+                host_allowed = name in ("array", "asarray", "asanyarray")
+                setattr(fake, name, _lifted(own, real, host_allowed))
+    cupy.ndarray, cupy.asnumpy = Array, lambda x: np.array(x.values)
+    cupyx.empty_pinned = np.empty
+
+    cuda, idle = cupy.cuda, SimpleNamespace(synchronize=lambda: None)
+    stream = SimpleNamespace(record=lambda: idle, synchronize=idle.synchronize)
+    cuda.Device, cuda.get_current_stream = Device, lambda: stream
+    cuda.runtime.deviceSynchronize = idle.synchronize
+    cuda.pinned_memory._add_to_watch_list = lambda event, held: None
+    cuda.device.get_cublas_handle = int
+    cupy._core._routines_linalg.set_compute_type = lambda dtype, kind: None
+    cuda.cublas = SimpleNamespace(CUBLAS_OP_N=0, CUBLAS_OP_T=1)
+    cuda.cublas.sgemmStridedBatched = partial(_gemm, np.float32)
+    cuda.cublas.dgemmStridedBatched = partial(_gemm, np.float64)
+    cupy.get_default_memory_pool = lambda: SimpleNamespace(free_all_blocks=lambda: None)
