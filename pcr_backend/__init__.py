@@ -6,15 +6,20 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from . import rules
     from .estimators.pca import PCA
+    from .estimators.pcr import PCR
     from .report import Report, retain
+    from .saving import load, save
     from .spectra import Spectrum, spectrum
 
-__all__ = ["PCA", "Report", "Spectrum", "retain", "rules", "spectrum"]
+__all__ = ["PCA", "PCR", "Report", "Spectrum", "load", "retain", "rules", "save", "spectrum"]
 __version__ = "0.1.0"
 
 # Names load on first use, so that the command and the PyTorch module never pay for scikit-learn.
 _MODULES = {
     "PCA": "estimators.pca",
+    "PCR": "estimators.pcr",
+    "load": "saving",
+    "save": "saving",
     "Report": "report",
     "Spectrum": "spectra",
     "retain": "report",

@@ -36,7 +36,13 @@ def covariance(fit: Projection, *, inverse: bool = False) -> Array:
 
 
 def log_density(fit: Projection, table: Table) -> Array:
-    """Return the log-likelihood of each row."""
+    """Return the log-likelihood of each row, of shape (..., n, 1), where the rows came from."""
+    with fit.columns.backend.guard():
+        found = _log_density(fit, table)
+    return table.home.give(found[..., None])
+
+
+def _log_density(fit: Projection, table: Table) -> Array:
     backend, xp = fit.columns.backend, fit.columns.backend.xp
     vectors, values, noise, scale = _parts(fit)
     left = xp.astype(scale.shape[-1] - fit.chosen.counts[..., None], xp.float64)

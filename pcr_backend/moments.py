@@ -6,7 +6,7 @@ from math import prod
 
 import numpy as np
 
-from pcr_kernels import Array, Backend
+from pcr_kernels import Array, Backend, is_sparse
 
 from .home import Home
 from .table import Table
@@ -175,12 +175,14 @@ def _measure(table: Table, diagonal: bool, dtype: str) -> Moments:
 def _largest(table: Table, columns: np.ndarray) -> Array:
     """The largest magnitude in each of these columns, among the rows that have weight."""
     backend, xp = table.backend, table.backend.xp
+    if is_sparse(table.data):
+        return backend.column_magnitudes(table.data, table.weights)[columns]
     largest = backend.full((*table.shape[:-2], len(columns)), 0)
     for part in map(table.rows, table.blocks() if len(columns) else []):
         block = backend.take(part.data, columns, -1, table.home.dtype)
         if part.weights is not None:
             block = xp.where(backend.put(part.weights, table.home.dtype)[..., None] > 0, block, 0.0)
-        if xp.any(block != 0):
+        if backend.on_gpu or xp.any(block != 0):  # asking would make a GPU wait
             largest = xp.maximum(largest, backend.put(xp.max(xp.abs(block), axis=-2)))
     return largest
 

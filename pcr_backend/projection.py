@@ -1,5 +1,6 @@
 """A fitted PCA, free of any framework. The estimator and the PyTorch module are faces on it."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -53,7 +54,7 @@ class Projection:
         assert columns is not None
         k = int(xp.max(counts)) if counts.ndim else int(counts)
         vectors = backend.put(found.vectors(k), found.home.dtype)
-        basis = partial(_stored_basis, vectors, columns)
+        basis = stored_basis(vectors, columns)
         if counts.ndim:
             vectors = vectors * backend.put(_within(found, counts, k), found.home.dtype)[..., None]
         chosen = replace(chosen, decomposition=replace(found, table=None, basis=basis))
@@ -62,7 +63,7 @@ class Projection:
     def with_choice(self, choice: Choice) -> "Projection":
         """Return the fit for another ``n_components``, from what this one kept."""
 
-        def routes() -> Any:
+        def routes() -> Iterator[Decomposition]:
             yield self.chosen.decomposition
             yield from solvers.routes_for(self.columns, None)
 
@@ -137,8 +138,12 @@ def _within(found: Decomposition, counts: Array, k: int) -> Array:
     return found.xp.arange(k, device=found.backend.device) < counts[..., None]
 
 
-def _stored_basis(vectors: Array, columns: Columns, k: int) -> Array:
-    """The kept components while they suffice, and then the moments decomposed again."""
+def stored_basis(vectors: Array, columns: Columns) -> Callable[[int], Array]:
+    """Return a basis that holds no rows: these vectors, and past them the moments solved again."""
+    return partial(_stored, vectors, columns)
+
+
+def _stored(vectors: Array, columns: Columns, k: int) -> Array:
     if k <= vectors.shape[-2]:
         return columns.backend.copy(vectors[..., :k, :])
     return next(each for each in solvers.routes_for(columns, None) if each.supports(k)).vectors(k)

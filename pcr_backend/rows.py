@@ -6,7 +6,7 @@ from math import prod
 from operator import iadd
 from typing import Any
 
-from pcr_kernels import Array, spans
+from pcr_kernels import Array, is_sparse, spans
 
 from .columns import Columns
 from .table import Table
@@ -87,14 +87,19 @@ class Rows:
     def gram(self) -> Array:
         """Return the analysed matrix of tall rows, or the n x n Gram matrix of wide ones."""
         backend = self.backend
-        total = self.fold(lambda panel: backend.put(backend.gram(panel)), order=self.side)
+        if is_sparse(self.table.data) and self.wide:
+            factor = backend.full((1, self.length), 1) if self._factor is None else self._factor
+            total = backend.row_gram(self.table.data, self._shift, factor)
+            total *= 1 if self._roots is None else self._roots * self._roots.mT
+        else:
+            total = self.fold(lambda panel: backend.put(backend.gram(panel)), order=self.side)
         total /= self.columns.divisor[..., None]
         return total
 
     def apply(self, vectors: Array) -> Array:
         """Return ``vectors @ self.gram()`` without forming that matrix."""
         backend, divisor = self.backend, self.columns.divisor[..., None]
-        if backend.implicit:
+        if is_sparse(self.table.data):
             first, second = (self._left, self._right) if self.wide else (self._right, self._left)
             return second(first(vectors)) / divisor
         thin = backend.copy(backend.put(vectors, self.dtype).mT)
@@ -106,7 +111,7 @@ class Rows:
     def across(self, vectors: Array) -> Array:
         """Return each of ``vectors`` (..., k, side) times the panels: shape (..., k, length)."""
         backend = self.backend
-        if backend.implicit:
+        if is_sparse(self.table.data):
             return self._left(vectors) if self.wide else self._right(vectors)
         thin = backend.put(vectors, self.dtype)
         out = backend.xp.empty(

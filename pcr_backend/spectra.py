@@ -10,7 +10,7 @@ from . import solvers
 from .choice import check_count, read_choice
 from .decomposition import Decomposition
 from .given import from_covariance, from_eigenvalues
-from .streams import open_source
+from .streams import filled, open_source
 
 
 class Spectrum:
@@ -165,8 +165,10 @@ def spectrum(
     sample_weight: Any = None,
     solver: str = "auto",
     n_components: int | None = None,
+    missing: str = "error",
     device: Any = None,
     progress: bool = False,
+    process_group: Any = None,
 ) -> Spectrum:
     """Return the spectrum of a table, a stack of tables, or a stream of batches.
 
@@ -180,15 +182,27 @@ def spectrum(
     solver : {"auto", "covariance", "gram", "svd", "iterative"}
     n_components : int, optional
         Ask for only the leading eigenvalues, which lets a faster route serve.
+    missing : {"error", "drop", "impute"}
+        What to do about NaN: refuse it, leave out its row, or fill it from a low-rank model.
     device : {None, "auto", "cpu", "cuda"}
         Where to compute. Results come back to where ``x`` is.
     progress : bool
         Show a progress bar over a stream.
+    process_group : torch.distributed.ProcessGroup, optional
+        Every rank passes its own shard, and gets the spectrum of them all.
     """
     k = None if n_components is None else read_choice(n_components)
     if not isinstance(k, int | None):
         raise TypeError("n_components must be an integer here. To let a rule choose, use retain.")
-    source = open_source(x, sample_weight, device=device, progress=progress)
+    source = open_source(
+        x,
+        sample_weight,
+        device=device,
+        progress=progress,
+        process_group=process_group,
+        missing=missing,
+    )
+    source, _ = filled(source, missing, k)
     with source.backend.guard():
         for found in solvers.routes(source, scale, solver, k):
             if k is not None:

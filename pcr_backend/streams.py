@@ -2,12 +2,15 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
+from .choice import Choice
 from .chunked import chunked_moments, is_dask
+from .missing import Imputer, for_fit
 from .moments import Moments, measure
 from .table import Table, check_like, check_names, is_stream, read_table
+
+EMPTY = "The stream gave no batches. A generator can be read only once."
 
 
 def open_source(
@@ -17,14 +20,27 @@ def open_source(
     device: Any = None,
     progress: bool = False,
     process_group: Any = None,
+    missing: str = "error",
 ) -> Table | Moments:
-    """With a ``process_group``, ``x`` is this rank's shard, and the source is of all of them."""
+    """With a ``process_group``, ``x`` is this rank's shard, and the source is of all of them.
+
+    One table in memory comes back with its gaps: `missing.for_fit` treats those.
+    """
     if process_group is not None:
         from .distributed import pooled
 
-        read = partial(open_source, sample_weight=sample_weight, device=device, progress=progress)
+        def read(shard: Any) -> Table | Moments:
+            found = open_source(
+                shard, sample_weight, device=device, progress=progress, missing=missing
+            )
+            return without_gaps(found, missing) if isinstance(found, Table) else found
+
         return pooled(x, read, process_group)
     if is_dask(x):
+        if missing != "error":
+            raise ValueError(
+                "missing= does not apply to a Dask array. Drop its incomplete rows first."
+            )
         return chunked_moments(x, sample_weight, device)
     if not is_stream(x):
         return read_table(x, sample_weight, device=device)
@@ -32,10 +48,27 @@ def open_source(
         raise ValueError("To weight a stream, call partial_fit with each batch and its weights.")
     moments = None
     for batch, *_ in batches(x, progress):
-        moments = extend(moments, read_table(batch, device=device), "PCA.fit")
+        moments = extend(
+            moments, without_gaps(read_table(batch, device=device), missing), "PCA.fit"
+        )
     if moments is None:
-        raise ValueError("The stream gave no batches. A generator can be read only once.")
+        raise ValueError(EMPTY)
     return moments
+
+
+def check_streamable(missing: str) -> None:
+    if missing == "impute":
+        raise ValueError("missing='impute' needs the whole table. A stream takes missing='drop'.")
+
+
+def without_gaps(batch: Table, missing: str) -> Table:
+    check_streamable(missing)
+    return for_fit(batch, missing, None)[0]
+
+
+def filled(source: Table | Moments, missing: str, choice: Choice) -> tuple[Any, Imputer | None]:
+    """Treat the gaps that `open_source` left in one table."""
+    return for_fit(source, missing, choice) if isinstance(source, Table) else (source, None)
 
 
 def batches(stream: Iterable[Any], progress: bool) -> Iterator[tuple[Any, ...]]:

@@ -58,8 +58,11 @@ class Table:
 
     def check_finite(self, name: str = "X") -> None:
         """Raise an error that locates the first NaN or infinity, if there is one."""
-        xp = self.backend.xp
-        for cut in self.blocks():
+        xp, cuts = self.backend.xp, self.blocks()
+        if is_sparse(self.data):
+            rows = self.backend.rows_with(self.data, lambda values: ~np.isfinite(values))
+            cuts = [slice(row, row + 1) for row in rows[:1]]
+        for cut in cuts:
             block = self.backend.put(self.data[..., cut, :], self.home.dtype)
             bad = ~xp.isfinite(block)
             if xp.any(bad):
@@ -89,6 +92,8 @@ def is_stream(x: Any) -> bool:
 
 def read_array(x: Any, name: str = "X", *, device: Any = None, graph: bool = False) -> Table:
     """Accept real numbers of any shape, in any container."""
+    if isinstance(x, Table):
+        return x if device is None else replace(x, backend=backend_on(device, x.backend))
     names = frames = None
     if type(x) is not np.ndarray:
         if _is_frame(x):

@@ -10,7 +10,7 @@ from sklearn.utils import estimator_checks as checks
 import pcr_backend as pcr
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
-ESTIMATORS = [pcr.PCA(), pcr.PCA(2, scale=True, whiten=True)]
+ESTIMATORS = [pcr.PCA(), pcr.PCA(2, scale=True, whiten=True), pcr.PCR(), pcr.PCR(0.99, scale=True)]
 
 
 @checks.parametrize_with_checks(ESTIMATORS)

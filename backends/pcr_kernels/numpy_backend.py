@@ -87,15 +87,21 @@ class NumpyBackend(Backend):
 
     def column_sums(self, block: Array) -> Array:
         n, p = block.shape[-2:]
-        if block.itemsize == 8:
+        if block.itemsize == 8 and n <= 512:
             return np.ones(n) @ block
-        if block.ndim > 2 or n % 64 or not block.flags.forc:
-            return np.add.reduce(block, axis=-2, dtype=np.float64)
-        # Float32 sums of only 64 terms carry no bias that matters, and BLAS takes them quickly.
-        ones = np.ones(64, np.float32)
-        if block.flags.c_contiguous:
-            return np.ones(n // 64) @ (ones @ block.reshape(64, -1)).reshape(-1, p)
-        return (block.T.reshape(-1, 64) @ ones).reshape(p, -1) @ np.ones(n // 64)
+        # A long running sum of equal terms is biased, so BLAS adds only 64 at a time.
+        runs, ones = n // 64, np.ones(64, block.dtype)
+        total = np.add.reduce(block[..., 64 * runs :, :], axis=-2, dtype=np.float64)
+        if not runs:
+            return total
+        whole = block[..., : 64 * runs, :]
+        if block.strides[-2] == p * block.strides[-1]:
+            parts = (ones @ whole.reshape(*block.shape[:-2], 64, -1)).reshape(
+                *total.shape[:-1], -1, p
+            )
+        else:
+            parts = (whole.mT.reshape(*total.shape, runs, 64) @ ones).mT
+        return total + self.column_sums(parts.astype(np.float64, copy=False))
 
     def column_squares(self, block: Array) -> Array:
         if block.itemsize == 8:
@@ -118,7 +124,7 @@ class NumpyBackend(Backend):
         return np.concat(self._each(np.linalg.eigvalsh, matrix))[..., ::-1]
 
     def eigh(self, matrix: Array) -> tuple[Array, Callable[[int], Array]]:
-        if matrix.ndim == 2 and len(matrix) > 100:
+        if matrix.ndim == 2 and len(matrix) > 256:
             from .lapack import lazy_eigh
 
             return lazy_eigh(matrix)

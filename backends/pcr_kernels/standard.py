@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from math import prod
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -29,7 +29,7 @@ class Backend:
     block_bytes = 1 << 23
     planned_blocks = 32  # how many blocks have their shifts chosen in one go
     on_gpu = False
-    #: Whether `project` and `project_columns` beat any pass over dense blocks (sparse data).
+    #: Set by `SparseBackend`, whose extra primitives beat any pass over dense blocks.
     implicit = False
 
     def __init__(self, xp: Any, device: Any) -> None:
@@ -43,6 +43,13 @@ class Backend:
         from .dispatch import backend_for
 
         return backend_for, (self.put(np.empty(0), "float32"),)
+
+    if TYPE_CHECKING:  # the extra primitives of an `implicit` backend
+        project_columns: Callable[..., Array]
+        row_gram: Callable[..., Array]
+        column_magnitudes: Callable[..., Array]
+        rows_with: Callable[..., np.ndarray]
+        without_nan: Callable[..., Array]
 
     # Transfers
 
@@ -190,10 +197,6 @@ class Backend:
         result = block @ matrix + bias
         out[cells] = result
         return self.xp.all(self.xp.isfinite(result))
-
-    def project_columns(self, x: Array, mean: Array, left: Array) -> Array:
-        """Return ``left @ (x - mean)`` in float64. Only `implicit` backends are asked for it."""
-        raise NotImplementedError
 
     # Decompositions, all of float64 matrices
 

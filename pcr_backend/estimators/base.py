@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from functools import wraps
 from typing import Any, TypeVar
 
@@ -9,30 +10,47 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
+from pcr_kernels import Array
+
 from ..home import Home
+from ..missing import Imputer, apply
+from ..rules import Retention
+from ..spectra import Spectrum
+from ..table import Table
 
 Result = TypeVar("Result")
 
 
 class Fitted:
-    """A model's state. scikit-learn forbids attributes that change after a fit, so results that
-    are computed on demand are cached in here."""
+    """A model's state.
+
+    scikit-learn forbids attributes that change after a fit, so whatever is computed on demand is
+    cached in here.
+    """
 
     def __init__(
-        self, home: Home, n_features: int, source: Any, solve: Callable[[], Any] | None, model: Any
+        self,
+        source: Any,
+        n_features: int,
+        *,
+        model: Any = None,
+        solve: Callable[[], Any] | None = None,
+        imputer: Imputer | None = None,
     ) -> None:
-        self.home, self.n_features = home, n_features
         self.source = source  # the mergeable statistics that partial_fit adds to
-        self._solve, self._model = solve, model
+        self.home: Home = source.home
+        self.n_features, self.imputer = n_features, imputer
+        self.solved, self._solve = model, solve
         self.results: dict[str, Any] = {}
 
     @property
     def model(self) -> Any:
-        if self._model is None and self._solve is not None:
-            model = self._solve()
+        if self.solved is None and self._solve is not None:
+            with self.source.backend.guard():
+                model = self._solve()
             warn(model.warnings)
-            self._model = model
-        return self._model
+            self.solved = model
+        return self.solved
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "results": {}}
@@ -59,6 +77,7 @@ def fitted(compute: Callable[[Any], Result]) -> Result:
 
 class Estimator(BaseEstimator):
     _state: Fitted
+    missing: str
 
     @property
     def _fitted(self) -> Fitted:
@@ -66,12 +85,17 @@ class Estimator(BaseEstimator):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
         return self._state
 
+    def _apply(self, function: Any, table: Table) -> Array:
+        """Map rows as ``missing`` says."""
+        return apply(function, table, self.missing, self._state.imputer)
+
     def __sklearn_is_fitted__(self) -> bool:
         return "_state" in self.__dict__
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.array_api_support = tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = self.missing != "error"
         return tags
 
     @fitted
@@ -83,3 +107,14 @@ class Estimator(BaseEstimator):
         if self._fitted.home.names is None:
             raise AttributeError("feature_names_in_ is set only by a fit on named columns.")
         return np.array(self._fitted.home.names, dtype=object)
+
+    @fitted
+    def retention_(self) -> Retention | None:
+        chosen = self._fitted.model.chosen
+        if chosen.rule is None:
+            return None
+        return chosen.rule.present(chosen.verdict, self.spectrum_._decomposition)
+
+    @fitted
+    def spectrum_(self) -> Spectrum:
+        return Spectrum(replace(self._fitted.model.chosen.decomposition, home=self._fitted.home))

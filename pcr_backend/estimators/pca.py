@@ -10,12 +10,13 @@ from pcr_kernels import Array
 
 from .. import likelihood, solvers
 from ..choice import read_choice
+from ..chunked import lazy_on_dask
+from ..missing import Imputer, apply
 from ..moments import Moments
 from ..projection import Projection
-from ..rules import DEFAULT, Retention
-from ..spectra import Spectrum
-from ..streams import check_extendable, extend, join, open_source
-from ..table import Table, check_like, is_stream, read_table
+from ..rules import DEFAULT, NotApplicableError, Rule
+from ..streams import check_extendable, extend, filled, join, open_source, without_gaps
+from ..table import Table, check_like, is_stream, read_array, read_table
 from .base import Estimator, Fitted, fitted, warn
 
 
@@ -37,6 +38,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         Give each score unit variance. Directions past the rank score 0.
     solver : {"auto", "covariance", "gram", "svd", "iterative"}
         The route to start from. All give the same answer.
+    missing : {"error", "drop", "impute"}
+        What to do about NaN: refuse it, leave out its row, or fill it from a low-rank model.
     device : {None, "auto", "cpu", "cuda"}
         Where to compute. Results come back to where the input is.
 
@@ -64,32 +67,52 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         scale: bool = False,
         whiten: bool = False,
         solver: str = "auto",
+        missing: str = "error",
         device: Any = None,
     ) -> None:
         self.n_components = n_components
         self.scale = scale
         self.whiten = whiten
         self.solver = solver
+        self.missing = missing
         self.device = device
 
     def fit(
-        self, X: Any, y: Any = None, sample_weight: Any = None, *, progress: bool = False
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        progress: bool = False,
+        process_group: Any = None,
     ) -> Self:
-        """Fit a table of shape (..., n, p), or an iterable of batches.
+        """Fit a table of shape (..., n, p), a Dask array, or an iterable of batches.
 
-        ``sample_weight`` counts repeated rows. ``progress`` shows a bar over the batches.
+        ``sample_weight`` counts repeated rows. ``progress`` shows a bar over the batches. With a
+        ``process_group``, every rank passes its own shard and gets the same fit of them all.
         """
         choice = read_choice(self.n_components)
-        source = open_source(X, sample_weight, device=self.device, progress=progress)
+        source = open_source(
+            X,
+            sample_weight,
+            device=self.device,
+            progress=progress,
+            process_group=process_group,
+            missing=self.missing,
+        )
+        source, imputer = filled(source, self.missing, choice)
         model = Projection.fit(source, choice, **self._options())
+        if process_group is not None:
+            from ..distributed import agreed
+
+            model = agreed(model, process_group)
         warn(model.warnings)
-        self._adopt(model)
-        return self
+        return self._adopt(model, imputer)
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Add a batch of any size. The result equals one fit of all the rows so far."""
         before = self._state.source if self.__sklearn_is_fitted__() else None
-        table = read_table(X, sample_weight, device=self.device)
+        table = without_gaps(read_table(X, sample_weight, device=self.device), self.missing)
         return self._defer(extend(before, table, "PCA.partial_fit"))
 
     def merge(self, other: "PCA") -> Self:
@@ -108,13 +131,13 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         model = self._model.with_choice(read_choice(n_components))
         warn(model.warnings)
         self.n_components = n_components
-        self._adopt(model)
-        return self
+        return self._adopt(model, self._state.imputer)
 
+    @lazy_on_dask
     def transform(self, X: Any) -> Array:
         """Return the scores of rows of shape (..., p). Gradients flow back to a tensor."""
         table = self._read(X, "transform")
-        return self._model.forward(table.home.dtype)(table)
+        return self._apply(self._model.forward(table.home.dtype), table)
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
         if is_stream(X):
@@ -123,24 +146,26 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             )
         return self.fit(X, sample_weight=sample_weight).transform(X)
 
+    @lazy_on_dask
     def inverse_transform(self, X: Any) -> Array:
         """Return the rows, in the input's units, that these scores stand for."""
         model, table = self._model, read_table(X, device=self.device, graph=True)
         shape = (*model.vectors.shape[:-2], model.k)
         check_like(table, replace(self._fitted.home, names=None), shape, "PCA.inverse_transform")
-        return model.backward(table.home.dtype)(table)
+        return apply(model.backward(table.home.dtype), table, self.missing, None)
 
+    @lazy_on_dask
     def score_samples(self, X: Any) -> Array:
         """Return each row's log-likelihood under the probabilistic PCA model."""
         table = self._read(X, "score_samples", graph=False)
-        with self._model.columns.backend.guard():
-            return table.home.give(likelihood.log_density(self._model, table))
+        return self._apply(partial(likelihood.log_density, self._model), table)[..., 0]
 
     def score(self, X: Any, y: Any = None) -> float:
-        """Return the mean log-likelihood of the rows."""
-        table, backend = self._read(X, "score", graph=False), self._model.columns.backend
-        with backend.guard():
-            return float(backend.xp.mean(likelihood.log_density(self._model, table)))
+        """Return the mean log-likelihood of the rows, less those that ``missing`` drops."""
+        found = read_array(self.score_samples(X))
+        with found.backend.guard():
+            xp, values = found.backend.xp, found.backend.put(found.data)
+            return float(xp.mean(values[~xp.isnan(values)]))
 
     def get_covariance(self) -> Array:
         """Return the probabilistic PCA model's covariance matrix, in the input's units."""
@@ -163,10 +188,6 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     @fitted
     def components_(self) -> Array:
         return self._fitted.home.give(self._model.vectors)
-
-    @fitted
-    def spectrum_(self) -> Spectrum:
-        return Spectrum(self._model.chosen.decomposition)
 
     @fitted
     def explained_variance_(self) -> Array:
@@ -203,13 +224,6 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     def n_samples_(self) -> Array:
         return self._fitted.home.give_samples(self._fitted.source.count)
 
-    @fitted
-    def retention_(self) -> Retention | None:
-        chosen = self._model.chosen
-        if chosen.rule is None or chosen.verdict is None:
-            return None
-        return chosen.rule.present(chosen.verdict, chosen.decomposition)
-
     @property
     def _n_features_out(self) -> int:
         return self._model.k
@@ -225,20 +239,23 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         model = self._model
         return model.check(read_table(X, device=self.device, graph=graph), f"PCA.{method}")
 
-    def _adopt(self, model: Projection) -> None:
+    def _adopt(self, model: Projection, imputer: Imputer | None = None) -> Self:
         moments = model.columns.moments
-        self._state = Fitted(moments.home, moments.origin.shape[-1], moments, None, model)
+        self._state = Fitted(moments, moments.origin.shape[-1], model=model, imputer=imputer)
+        return self
 
     def _defer(self, moments: Moments) -> Self:
         choice, p = read_choice(self.n_components), moments.origin.shape[-1]
         k = choice if isinstance(choice, int) else None
         solvers.check_solver(self.solver, k, has_rows=False)
+        if isinstance(choice, Rule) and choice.needs_rows:
+            raise NotApplicableError(f"The rule {choice.name!r} needs the rows: fit a whole table.")
         if k is not None and k > p:
             raise ValueError(
                 f"n_components={k} is too many for {p} features. Ask for {p} or fewer."
             )
         solve = partial(Projection.fit, moments, choice, **self._options())
-        self._state = Fitted(moments.home, p, moments, solve, None)
+        self._state = Fitted(moments, p, solve=solve)
         return self
 
     def __sklearn_tags__(self) -> Any:

@@ -58,10 +58,12 @@ def routes(
     yield from _through_moments(Columns(measure(source), scale), source, solver, k)
 
 
-def routes_for(columns: Columns, table: Table | None) -> Iterator[Decomposition]:
-    """Yield the exact routes for columns that are measured already, perhaps reweighted."""
+def routes_for(
+    columns: Columns, table: Table | None, k: int | None = None
+) -> Iterator[Decomposition]:
+    """Yield the routes for columns that are measured already, perhaps reweighted."""
     if columns.moments.full:
-        yield from tall.routes(columns, table)
+        yield from _through_moments(columns, table, "auto", k)
     elif table is None:
         raise ValueError(
             "This fit kept neither its rows nor a p x p matrix, so it cannot find more "

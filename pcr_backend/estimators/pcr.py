@@ -1,0 +1,277 @@
+"""The PCR estimator."""
+
+from functools import partial
+from numbers import Integral
+from typing import Any, Self
+
+from sklearn.base import MultiOutputMixin, RegressorMixin
+
+from pcr_kernels import Array
+
+from ..chunked import is_dask, lazy_on_dask
+from ..regression.curve import Curve, score
+from ..regression.folds import fold_count, read_folds
+from ..regression.model import Plan, Regression, fit_moments, fit_rows
+from ..regression.problem import read_problem
+from ..regression.sources import Reader, pooled
+from ..regression.tally import Tally
+from ..streams import EMPTY
+from ..table import check_like, is_stream, read_table
+from .base import Estimator, Fitted, fitted, warn
+
+
+class PCR(MultiOutputMixin, RegressorMixin, Estimator):
+    """Principal component regression, with every k cross-validated for the price of one fit.
+
+    Results have the library, device and floating dtype of ``X``.
+
+    Parameters
+    ----------
+    n_components : str, int, float, rule or None
+        "min_cv", "one_sigma" or "randomization" choose by cross-validation. Anything that `PCA`
+        takes chooses from ``X`` alone, and runs no cross-validation.
+    cv : int, "loo", splitter, or list of (train, test) indices
+        An integer gives consecutive folds, and with ``groups`` keeps each group whole.
+    scale : bool
+        Standardise the columns first, inside each fold.
+    max_components : int, optional
+        Where the path stops. By default it goes on to the rank.
+    random_state : int
+        The seed of the randomization test.
+    missing : {"error", "drop", "impute"}
+        What to do about NaN in ``X``. Unless "error", rows with NaN in ``y`` are left out.
+    device : {None, "auto", "cpu", "cuda"}
+        Where to compute. Results come back to where ``X`` is.
+
+    Attributes
+    ----------
+    n_components_ : int
+    coef_ : array of shape (p,) or (targets, p), in the input's units
+    intercept_ : array of shape () or (targets,)
+    cv_rmse_, cv_r2_ : arrays of shape (K + 1,)
+        Index k is the pooled held-out result with k components. K is the least rank of any fold.
+    cv_rmse_se_, cv_r2_se_ : arrays of shape (K + 1,)
+        The standard deviation of the held-out residuals over root n, and that on the scale of R².
+    cv_target_rmse_ : array of shape (K + 1, targets)
+    cv_choices_ : dict
+        The k of "min_cv", of "one_sigma", and of "randomization" if that was asked for.
+    train_r2_ : array, with index k as above
+    components_ : array of shape (k, p)
+    spectrum_, retention_, n_samples_, n_features_in_, feature_names_in_
+        As in `PCA`.
+    """
+
+    def __init__(
+        self,
+        n_components: Any = "min_cv",
+        *,
+        cv: Any = 10,
+        scale: bool = False,
+        max_components: int | None = None,
+        random_state: int = 0,
+        missing: str = "error",
+        device: Any = None,
+    ) -> None:
+        self.n_components = n_components
+        self.cv = cv
+        self.scale = scale
+        self.max_components = max_components
+        self.random_state = random_state
+        self.missing = missing
+        self.device = device
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        groups: Any = None,
+        *,
+        progress: bool = False,
+        process_group: Any = None,
+    ) -> Self:
+        """Fit a table and its targets, or an iterable of ``(x, y)`` or ``(x, y, fold_ids)``.
+
+        ``sample_weight`` counts repeated rows. Rows that share a label in ``groups`` are always
+        held out together. ``progress`` shows a bar over the batches. With a ``process_group``,
+        every rank passes its own shard, which is dealt to the folds as a stream is.
+        """
+        plan, imputer = self._plan(), None
+        if process_group is None and not (is_stream(X) or is_dask(X)):
+            table = read_table(X, sample_weight, device=self.device)
+            with table.backend.guard():
+                given = read_problem(table, y, self.missing, plan.choice)
+                (n, p), imputer = given.problem.x.shape, given.imputer
+                if n == 0:
+                    raise ValueError("A regression needs at least 2 rows, but there are 0 samples.")
+                folds = read_folds(self.cv, given.kept, y, groups) if plan.method else []
+                model, held = fit_rows(given.problem, folds, plan)
+            tally = Tally(table.backend, table.home, p, given.flat, n, held)
+        else:
+            read = partial(self._read_pieces, X, y, sample_weight, groups, progress)
+            pieces = read() if process_group is None else pooled(read, process_group)
+            if pieces is None:
+                raise ValueError(EMPTY)
+            with pieces.backend.guard():
+                tally, model = pieces, fit_moments(pieces, plan)
+        warn(model.warnings)
+        self._state = Fitted(tally, tally.p, model=model, imputer=imputer)
+        return self
+
+    def partial_fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, fold_ids: Any = None
+    ) -> Self:
+        """Add a batch of any size. The result equals one fit on the same folds.
+
+        A row's fold is its entry in ``fold_ids``, or else its number so far modulo ``cv``.
+        """
+        before = self._state.source if self.__sklearn_is_fitted__() else None
+        return self._defer(self._reader().extend(before, X, y, fold_ids, sample_weight))
+
+    def merge(self, other: "PCR") -> Self:
+        """Add, fold by fold, the rows that another fit has seen, perhaps in another process."""
+        theirs = other._fitted.source
+        theirs.check_extendable("PCR.merge")
+        if self.__sklearn_is_fitted__():
+            theirs = self._state.source.join(theirs, "PCR.merge")
+        return self._defer(theirs)
+
+    @lazy_on_dask
+    def predict(self, X: Any, n_components: int | None = None) -> Array:
+        """Predict for rows of shape (..., p), with the chosen k or any other on the path."""
+        state, table = self._fitted, read_table(X, device=self.device, graph=True)
+        check_like(table, state.home, (state.n_features,), "PCR.predict")
+        found = self._apply(
+            self._model.predictor(self._count(n_components), table.home.dtype), table
+        )
+        return found[..., 0] if state.source.flat else found
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the R² of the predictions, averaged over the targets."""
+        state, table = self._fitted, read_table(X, sample_weight, device=self.device)
+        check_like(table, state.home, (state.n_features,), "PCR.score")
+        with table.backend.guard():
+            if state.imputer is not None:
+                table = state.imputer.fill(table)
+            problem = read_problem(table, y, "error" if self.missing == "error" else "drop").problem
+            linear = self._model.predictor(self._model.k, problem.x.home.dtype)
+            return score(problem, table.backend.put(linear(problem.x)))
+
+    def coefficients(self, n_components: int | None = None) -> tuple[Array, Array]:
+        """Return ``coef_`` and ``intercept_`` for any k on the path."""
+        path, state = self._model.path, self._fitted
+        with path.columns.backend.guard():
+            matrix = path.coefficients(self._count(n_components))
+            intercept = path.targets.mean - path.columns.mean @ matrix
+            if state.source.flat:
+                return state.home.give(matrix[:, 0]), state.home.give(intercept[0])[()]
+            return state.home.give(path.columns.backend.copy(matrix.mT)), state.home.give(intercept)
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the cross-validated curve with the chosen k, and return the axes."""
+        from ..regression.plot import plot_curve
+
+        curve, to_numpy = self._curve, self._fitted.source.backend.to_numpy
+        return plot_curve(
+            to_numpy(curve.rmse), to_numpy(curve.rmse_se), curve.choices, self._model.k, ax
+        )
+
+    @fitted
+    def n_components_(self) -> int:
+        return self._model.k
+
+    @fitted
+    def coef_(self) -> Array:
+        return self.coefficients()[0]
+
+    @fitted
+    def intercept_(self) -> Array:
+        return self.coefficients()[1]
+
+    @fitted
+    def cv_rmse_(self) -> Array:
+        return self._fitted.home.give(self._curve.rmse)
+
+    @fitted
+    def cv_rmse_se_(self) -> Array:
+        return self._fitted.home.give(self._curve.rmse_se)
+
+    @fitted
+    def cv_r2_(self) -> Array:
+        return self._fitted.home.give(self._curve.r2)
+
+    @fitted
+    def cv_r2_se_(self) -> Array:
+        return self._fitted.home.give(self._curve.r2_se)
+
+    @fitted
+    def cv_target_rmse_(self) -> Array:
+        return self._fitted.home.give(self._curve.target_rmse)
+
+    @fitted
+    def cv_choices_(self) -> dict[str, int]:
+        return dict(self._curve.choices)
+
+    @fitted
+    def train_r2_(self) -> Array:
+        return self._fitted.home.give(self._model.train_r2())
+
+    @fitted
+    def components_(self) -> Array:
+        vectors = self._model.path.vectors
+        return self._fitted.home.give(vectors[: min(self._model.k, vectors.shape[0]), :] + 0)
+
+    @fitted
+    def n_samples_(self) -> Array:
+        return self._fitted.home.give_samples(self._model.path.columns.moments.count)
+
+    @property
+    def _model(self) -> Regression:
+        return self._fitted.model
+
+    @property
+    def _curve(self) -> Curve:
+        if self._model.curve is None:
+            raise AttributeError(
+                "This fit ran no cross-validation. Fit with n_components='min_cv' for the curve; "
+                "predict then takes any n_components."
+            )
+        return self._model.curve
+
+    def _plan(self) -> Plan:
+        return Plan.read(self.n_components, self.scale, self.max_components, self.random_state)
+
+    def _count(self, k: int | None) -> int:
+        last = max(self._model.path.slopes.shape[0], self._model.k)
+        if k is not None and not (isinstance(k, Integral) and 0 <= k <= last):
+            raise ValueError(f"n_components={k!r} is not on this fit's path, from 0 to {last}.")
+        return self._model.k if k is None else int(k)
+
+    def _reader(self) -> Reader:
+        method = self._plan().method
+        if method == "randomization":
+            raise ValueError("'randomization' needs the rows. A stream takes min_cv or one_sigma.")
+        return Reader(fold_count(self.cv) if method else 1, self.missing, self.device)
+
+    def _read_pieces(
+        self, X: Any, y: Any, weights: Any, groups: Any, progress: bool
+    ) -> Tally | None:
+        if groups is not None:
+            raise ValueError(
+                "groups needs the whole table in memory. To keep groups whole in a stream, give "
+                "each row a fold id from its group: batches (x, y, fold_ids)."
+            )
+        if is_dask(X):
+            return self._reader().chunks(X, y, weights)
+        if not is_stream(X):
+            return self._reader().extend(None, X, y, None, weights)
+        if y is not None or weights is not None:
+            raise ValueError(
+                "A stream's batches carry their own targets, as (x, y). To weight them, call "
+                "partial_fit."
+            )
+        return self._reader().stream(X, progress)
+
+    def _defer(self, tally: Tally) -> Self:
+        self._state = Fitted(tally, tally.p, solve=partial(fit_moments, tally, self._plan()))
+        return self

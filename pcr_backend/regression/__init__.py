@@ -1,0 +1,1 @@
+"""Principal component regression: every k from one decomposition, and the choice among them."""

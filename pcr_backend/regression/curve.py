@@ -1,0 +1,73 @@
+"""The cross-validated curve, and the three ways to pick k from it."""
+
+from dataclasses import dataclass
+
+from pcr_kernels import Array, Backend
+
+from ..table import EPS64
+from .errors import DRAWS, Errors
+from .problem import Problem
+
+METHODS = ("min_cv", "one_sigma", "randomization")
+_LEVEL = 0.01  # of the randomization test
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """Arrays of shape (K + 1,), where index k is the regression on k components."""
+
+    rmse: Array
+    rmse_se: Array
+    r2: Array
+    r2_se: Array
+    target_rmse: Array  # (K + 1, targets)
+    choices: dict[str, int]
+
+    @classmethod
+    def of(cls, backend: Backend, errors: Errors) -> "Curve":
+        xp, n = backend.xp, errors.count
+        mse = errors.squares / n
+        rmse = xp.sqrt(xp.mean(mse, axis=1))
+        # As in R's pls: the standard deviation of the residuals, over root n.
+        variance = xp.clip(mse - (errors.sums / n) ** 2, min=0.0) / xp.where(n > 1, n - 1, 1.0)
+        rmse_se = xp.sqrt(xp.mean(variance, axis=1))
+        r2 = r_squared(backend, errors.squares, errors.spread, n * errors.mean**2)
+        r2_se = xp.where(rmse > 0, 2 * (1 - r2) * rmse_se / rmse, 0.0)
+        # Past a perfect fit the errors are only rounding, and the first of them must win.
+        least = xp.min(rmse) * (1 + 1e-10) + 100 * EPS64 * rmse[0]
+        best = _first(backend, rmse <= least)
+        choices = {"min_cv": best, "one_sigma": _first(backend, rmse - rmse_se <= least)}
+        if errors.flips is not None:
+            total = xp.sum(errors.squares, axis=1, keepdims=True)
+            as_large = errors.flips - errors.flips[best, :] >= total - total[best, :]
+            share = (xp.sum(xp.astype(as_large, xp.float64), axis=1) + 0.5) / (DRAWS + 1)
+            choices["randomization"] = _first(backend, share > _LEVEL)
+        return cls(rmse, rmse_se, r2, r2_se, xp.sqrt(mse), choices)
+
+
+def r_squared(backend: Backend, squares: Array, spread: Array, size: Array) -> Array:
+    """Return R², averaged over the targets on the last axis.
+
+    As in scikit-learn, a constant target scores 1 if it is predicted and 0 if not. ``size`` is
+    the sum of squares of its mean, which tells what is only rounding.
+    """
+    xp, rounding = backend.xp, (4 * EPS64) ** 2 * size
+    trivial = xp.astype(squares <= rounding, xp.float64)
+    return xp.mean(xp.where(spread > rounding, 1 - squares / spread, trivial), axis=-1)
+
+
+def score(problem: Problem, predictions: Array) -> float:
+    """Return the weighted R² of predictions of shape (n, targets)."""
+    backend, xp, y, weights = problem.x.backend, problem.x.backend.xp, problem.y, problem.x.weights
+    if tuple(predictions.shape) != tuple(y.shape):
+        raise ValueError(f"y has {y.shape[1]} targets, but the model has {predictions.shape[1]}.")
+    weights = backend.full((y.shape[0],), 1) if weights is None else weights
+    count = xp.sum(weights)
+    mean = weights @ y / count
+    mean += weights @ (y - mean) / count
+    squares, spread = weights @ (y - predictions) ** 2, weights @ (y - mean) ** 2
+    return float(r_squared(backend, squares, spread, count * mean * mean))
+
+
+def _first(backend: Backend, passes: Array) -> int:
+    return int(backend.xp.argmax(backend.xp.astype(passes, backend.xp.int8)))

@@ -1,0 +1,107 @@
+"""A path's errors on held-out rows, for every k at once, from their moments or from the rows."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pcr_kernels import Array
+
+from ..moments import Moments
+from ..rows import Rows
+from .path import Path, centre
+from .problem import Problem, Which, split
+
+DRAWS = 999  # sign flips in the randomization test
+
+
+@dataclass(frozen=True, eq=False)
+class Errors:
+    """Weighted sums over held-out rows. Index k is the regression on k components."""
+
+    count: Array
+    sums: Array  # (K + 1, targets), of residuals
+    squares: Array  # (K + 1, targets)
+    mean: Array  # (targets,), of the held-out targets
+    spread: Array  # (targets,), their sum of squares about that mean
+    flips: Array | None  # (K + 1, DRAWS): squared residuals, summed with random signs
+    doubt: Array  # (K + 1, targets): how far rounding may have moved `squares`
+
+    def __add__(self, other: "Errors") -> "Errors":
+        """Pool two sets of errors, as far as both of their paths go."""
+        a, b = self.up_to(other.sums.shape[0] - 1), other.up_to(self.sums.shape[0] - 1)
+        count, step = a.count + b.count, b.mean - a.mean
+        share = b.count / (count + 1e-300)
+        return Errors(
+            count,
+            a.sums + b.sums,
+            a.squares + b.squares,
+            a.mean + step * share,
+            a.spread + b.spread + step * step * a.count * share,
+            None if a.flips is None else a.flips + b.flips,
+            a.doubt + b.doubt,
+        )
+
+    def up_to(self, k: int) -> "Errors":
+        cut = slice(min(k + 1, self.sums.shape[0]))
+        flips = None if self.flips is None else self.flips[cut, :]
+        sums, squares, doubt = self.sums[cut, :], self.squares[cut, :], self.doubt[cut, :]
+        return replace(self, sums=sums, squares=squares, doubt=doubt, flips=flips)
+
+
+def from_moments(path: Path, test: Moments) -> Errors:
+    """Expand the squares. That costs nothing for each row, but a small error loses digits."""
+    xp = test.backend.xp
+    x, y, cross = split(test, path.vectors.shape[1])
+    directions, slopes = path.directions, path.slopes
+    scores = directions @ _gap(x, path.columns.moments)
+    gap = _gap(y, path.targets.moments)
+    directions = directions if x.unit is None else directions * x.unit
+    spread = y.squares if y.unit is None else y.squares * y.unit * y.unit
+    products = directions @ x.scatter @ directions.mT
+    added = (xp.tril(products) + xp.tril(products, k=-1)) @ slopes - 2 * (directions @ cross)
+
+    def running(steps: Array) -> Array:
+        return xp.cumulative_sum(steps, axis=0, include_initial=True)
+
+    means = gap - running(scores[:, None] * slopes)
+    squares = xp.clip(spread + running(slopes * added), min=0.0) + test.count * means * means
+    size = spread + running(slopes * slopes * ((directions * directions) @ x.squares)[:, None])
+    mean = path.targets.mean + gap
+    return Errors(
+        test.count, test.count * means, squares, mean, spread, None, 10 * test.error * size
+    )
+
+
+def _gap(first: Moments, second: Moments) -> Array:
+    """The difference of two means, in the input's units."""
+    a, b = (1.0 if each.unit is None else each.unit for each in (first, second))
+    return (first.origin * a - second.origin * b) + (first.offset * a - second.offset * b)
+
+
+def from_rows(
+    path: Path, problem: Problem, which: Which, signs: np.random.Generator | None
+) -> Errors:
+    """Form each residual, a block of rows at a time. With ``signs``, also draw the flips."""
+    backend, xp = problem.x.backend, problem.x.backend.xp
+    k, targets = path.slopes.shape
+    width = max(problem.x.shape[1] // 8, (k + 1) * targets, 0 if signs is None else DRAWS)
+
+    def errors(part: Problem) -> Errors:
+        n, weights = part.x.shape[0], part.x.weights
+        weights = backend.full((n,), 1) if weights is None else weights
+        panel = Rows(replace(part.x, weights=None), path.columns, wide=False).panel(slice(n))
+        steps = (path.vectors @ panel.mT)[:, None, :] * path.slopes[:, :, None]
+        y = centre(path.targets, part.y)
+        residuals = y.mT - xp.cumulative_sum(steps, axis=0, include_initial=True)
+        sums, count = residuals @ weights, xp.sum(weights)
+        residuals *= residuals
+        squares, flips = residuals @ weights, None
+        if signs is not None:  # the sum of w random signs has the spread of one sign times root w
+            drawn = backend.put(signs.integers(0, 2, (n, DRAWS), np.int8) * 2 - 1)
+            flips = (xp.sum(residuals, axis=1) * xp.sqrt(weights)) @ drawn
+        gap = sums[0, :] / xp.where(count > 0, count, 1.0)
+        spread = weights @ (y - gap) ** 2
+        return Errors(count, sums, squares, path.targets.mean + gap, spread, flips, 0 * squares)
+
+    parts = map(errors, problem.parts(which, backend.block_rows(width, "float64")))
+    return sum(parts, next(parts))

@@ -1,0 +1,233 @@
+"""Saved models: a zip of ``.npy`` arrays and one JSON header, with no pickle in it.
+
+The names below are the file format, which docs/pipelines.md describes. They are spelt out here so
+that no renaming inside the library can change them.
+"""
+
+import json
+import os
+import warnings
+import zlib
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, is_dataclass, replace
+from numbers import Integral, Real
+from typing import Any
+from zipfile import BadZipFile
+
+import numpy as np
+
+from pcr_kernels import Array, Backend, backend_on, host
+
+from . import rules
+from .choice import Chosen
+from .columns import Columns
+from .decomposition import Decomposition
+from .estimators.base import Fitted
+from .estimators.pca import PCA
+from .estimators.pcr import PCR
+from .files import replacing
+from .home import Home
+from .missing import Imputer
+from .moments import Moments
+from .projection import Projection, stored_basis
+from .regression.curve import Curve
+from .regression.model import Regression
+from .regression.path import Path
+from .regression.tally import Tally
+from .table import read_array
+
+FORMAT, VERSION = "pcr_backend", 1
+
+_MOMENTS = ("count", "rows", "origin", "offset", "scatter", "unit", "error", "eps")
+_SPECTRUM = ("values", "total", "n", "p", "rank", "resolved", "complete", "solver", "notes")
+_VERDICT = ("count", "observed", "threshold", "reason", "measure", "start", "warnings")
+_CURVE = ("rmse", "rmse_se", "r2", "r2_se", "target_rmse", "choices")
+_IMPUTER = ("mean", "deviation", "vectors", "penalty")
+
+
+def save(model: PCA | PCR, path: str | os.PathLike[str]) -> None:
+    """Write a model, fitted or midway through a stream. The file appears whole or not at all."""
+    if not isinstance(model, PCA | PCR):
+        raise TypeError(
+            f"save takes a PCA or PCR estimator, not {type(model).__name__}. "
+            "A PyTorch layer is saved through its state_dict."
+        )
+    state, arrays = model._fitted, dict[str, Any]()
+    home, source = state.home, state.source
+    params = {name: _plain(model, name, value) for name, value in model.get_params(False).items()}
+    body: dict[str, Any] = {"params": params, "imputer": _fields(state.imputer, _IMPUTER)}
+    body["home"] = _fields(home, ("dtype", "names", "frames"))
+    body["output"] = getattr(model, "_sklearn_output_config", {}).get("transform")
+    fit = state.solved
+    if isinstance(model, PCA):
+        body |= {"kind": "PCA", "moments": _fields(source, _MOMENTS)}
+        if fit is not None:
+            body["fit"] = _chosen(fit.chosen) | {"vectors": fit.vectors, "whiten": fit.whiten}
+    else:
+        held = source.held and [_fields(each, _MOMENTS) for each in source.held]
+        body |= {"kind": "PCR", "folds": held} | _fields(source, ("p", "flat", "seen"))
+        if fit is not None:
+            body["fit"] = _chosen(fit.chosen) | _fields(fit.path, ("vectors", "slopes"))
+            body["fit"] |= {"k": fit.k, "curve": _fields(fit.curve, _CURVE)}
+            body["fit"]["x"] = _fields(fit.path.columns.moments, _MOMENTS)
+            body["fit"]["y"] = _fields(fit.path.targets.moments, _MOMENTS)
+
+    def name_array(x: Array) -> Any:
+        name = f"a{len(arrays)}"
+        arrays[name] = source.backend.to_numpy(x)
+        return {"array": name}
+
+    header = json.dumps({"format": FORMAT, "version": VERSION, **body}, default=name_array)
+    with replacing(path) as scratch, open(scratch, "wb") as file:
+        np.savez(
+            file, allow_pickle=False, header=np.frombuffer(header.encode(), np.uint8), **arrays
+        )
+
+
+def load(path: str | os.PathLike[str], *, like: Any = None) -> Any:
+    """Open a saved model on NumPy, or on the library and device of the array ``like``."""
+    results, backend = host, host
+    if like is not None:
+        table = read_array(like, "like")
+        results, backend = table.home.backend, host if table.backend.implicit else table.backend
+    with open(path, "rb") as file:
+        try:
+            with np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays, backend.guard():
+                text = arrays["header"].tobytes()
+                header = json.loads(text)
+                if header["format"] != FORMAT:
+                    raise KeyError("format")
+                if header["version"] <= VERSION:
+                    saved = json.loads(
+                        text, object_hook=lambda each: _revive(each, arrays, backend)
+                    )
+                    return _rebuild(saved, backend, results)
+        except (
+            BadZipFile,
+            zlib.error,
+            EOFError,
+            OSError,
+            KeyError,
+            TypeError,
+            ValueError,
+        ) as error:
+            raise ValueError(
+                f"{os.fspath(path)!r} is not a whole pcr_backend model: it is cut short, damaged, "
+                "or another program's file."
+            ) from error
+    raise ValueError(
+        f"{os.fspath(path)!r} has format version {header['version']}, newer than the version "
+        f"{VERSION} that this release reads. Upgrade pcr_backend."
+    )
+
+
+def _fields(thing: Any, names: tuple[str, ...]) -> Any:
+    if thing is None:
+        return None
+    fields = {name: getattr(thing, name) for name in names}
+    # JSON would take a NumPy scalar for a float, and it must come back as an array.
+    return {name: np.asarray(x) if isinstance(x, np.generic) else x for name, x in fields.items()}
+
+
+def _chosen(chosen: Chosen) -> dict[str, Any]:
+    found = chosen.decomposition
+    assert found.columns is not None
+    return {
+        "spectrum": _fields(found, _SPECTRUM),
+        "scale": bool(found.columns.scale),
+        "counts": chosen.counts,
+        "rule": chosen.rule and chosen.rule.name,
+        "verdict": _fields(chosen.verdict, _VERDICT),
+    }
+
+
+def _plain(model: PCA | PCR, name: str, value: Any) -> Any:
+    """Return a parameter as JSON. One that is code gives way to the nearest that is not."""
+    if value is None or isinstance(value, str | bool | np.bool_):
+        return value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, Real):
+        return int(value) if isinstance(value, Integral) else float(value)
+    if name == "device":
+        return str(value)
+    if is_dataclass(value) and type(value) in map(type, rules.RULES.values()):
+        options = {key: _plain(model, key, each) for key, each in asdict(value).items()}  # type: ignore[arg-type]
+        return {"class": type(value).__name__, "options": options}
+    stand_in = (
+        PCR().cv if name == "cv" else int(np.max(host.put(model._fitted.model.chosen.counts)))
+    )
+    warnings.warn(
+        f"{name}={value!r} cannot be saved without pickle. The fit is saved whole, but a refit of "
+        f"the loaded model would use {name}={stand_in}.",
+        stacklevel=4,
+    )
+    return stand_in
+
+
+def _revive(entry: dict[str, Any], arrays: Mapping[str, Any], backend: Backend) -> Any:
+    if entry.keys() == {"array"}:
+        x = arrays[entry["array"]]
+        return backend.put(x, x.dtype.name)
+    if entry.keys() == {"class", "options"}:
+        classes = {type(rule).__name__: type(rule) for rule in rules.RULES.values()}
+        return classes[entry["class"]](**entry["options"])
+    return {key: tuple(each) if isinstance(each, list) else each for key, each in entry.items()}
+
+
+@dataclass(frozen=True)
+class _Judged(rules.Rule):
+    """Stands for the rule whose verdict a file holds."""
+
+    label: str
+    verdict: rules.Verdict
+
+    @property
+    def name(self) -> str:
+        return self.label
+
+    def decide(self, found: Decomposition, /) -> rules.Verdict:
+        return self.verdict
+
+
+def _rebuild(saved: dict[str, Any], backend: Backend, results: Backend) -> PCA | PCR:
+    home = Home(results, **saved["home"])
+    home = home if results.has_float64 else replace(home, dtype="float32")
+    params, fit = saved["params"], saved.get("fit")
+    if str(params["device"]).startswith("cuda") and not backend_on("auto", backend).on_gpu:
+        params["device"] = "auto"  # so that the model also runs on this machine
+    imputer = saved["imputer"] and Imputer(**saved["imputer"])
+    if saved["kind"] == "PCA":
+        pca, moments = PCA(**params), Moments(backend, home, **saved["moments"])
+        pca.set_output(transform=saved["output"])
+        if fit is None:
+            return pca._defer(moments)
+        columns, vectors = Columns(moments, fit["scale"]), backend.put(fit["vectors"], home.dtype)
+        chosen = _rechosen(fit, columns, vectors)
+        return pca._adopt(Projection(chosen, columns, vectors, fit["whiten"]), imputer)
+    inner = replace(home, dtype="float64") if backend.has_float64 else home
+    held = saved["folds"] and [each and Moments(backend, inner, **each) for each in saved["folds"]]
+    pcr, tally = PCR(**params), Tally(backend, home, saved["p"], saved["flat"], saved["seen"], held)
+    if fit is None:
+        return pcr._defer(tally)
+    columns = Columns(Moments(backend, inner, **fit["x"]), fit["scale"])
+    targets = Columns(Moments(backend, inner, **fit["y"]), False)
+    path, curve = Path(columns, targets, fit["vectors"], fit["slopes"]), fit["curve"]
+    chosen = _rechosen(fit, columns, fit["vectors"])
+    model = Regression(path, chosen, fit["k"], curve and Curve(**curve), ())
+    pcr._state = Fitted(tally, tally.p, model=model, imputer=imputer)
+    return pcr
+
+
+def _rechosen(fit: dict[str, Any], columns: Columns, vectors: Array) -> Chosen:
+    # A stack's components are zero past each problem's own count, so they are no basis.
+    basis = stored_basis(vectors[..., :0, :] if fit["counts"].ndim else vectors, columns)
+    found = Decomposition(
+        backend=columns.backend,
+        home=columns.moments.home,
+        n_features=columns.varies.shape[-1],
+        matrix="correlation" if columns.scale else "covariance",
+        basis=basis,
+        columns=columns,
+        **fit["spectrum"],
+    )
+    verdict = fit["verdict"] and rules.Verdict(**fit["verdict"])
+    return Chosen(found, fit["counts"], verdict and _Judged(fit["rule"], verdict), verdict, ())

@@ -1,0 +1,115 @@
+"""Accuracy depends on neither the mean, the units, the row order nor the number of rows."""
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+import pcr_backend as pcr
+from pcr_backend.moments import measure
+from pcr_backend.table import read_table
+
+from .support import assert_close, centred, low, to_numpy, truth
+
+ENTRY = {"float32": 5e-6, "float64": 1e-13}
+VALUE = {"float32": 1e-5, "float64": 1e-12}
+SEEDED = settings(
+    derandomize=True, deadline=None, max_examples=25, suppress_health_check=list(HealthCheck)
+)
+
+
+def categories(rng, n, p):
+    return np.eye(p)[rng.choice(p, n, p=rng.dirichlet(np.ones(p)))]
+
+
+KINDS = {
+    "normal": lambda rng, n, p: rng.standard_normal((n, p)),
+    "one_hot": categories,
+    "scaled_one_hot": lambda rng, n, p: categories(rng, n, p) * rng.uniform(1, 2, p) - 0.3,
+    "two_valued": lambda rng, n, p: (rng.random((n, p)) < rng.random(p)) * rng.uniform(1, 2, p),
+    "five_point": lambda rng, n, p: rng.integers(1, 6, (n, p)) * rng.uniform(1, 2, p),
+    "relu": lambda rng, n, p: np.maximum(rng.standard_normal((n, p)) + rng.normal(size=p), 0),
+    "drifting": lambda rng, n, p: rng.standard_normal((n, p)).cumsum(0),
+    "spiky": lambda rng, n, p: categories(rng, n, p) + 3e-4 * rng.standard_normal((n, p)),
+    "heavy_tails": lambda rng, n, p: rng.standard_t(1.5, (n, p)),
+}
+
+
+def covariance_error(lib, x):
+    table = read_table(lib(x))
+    with table.backend.guard():
+        found = to_numpy(measure(table).scatter)
+    rows = centred(x)
+    # Products of 17-bit values add up exactly, and what they leave out is small.
+    grid = 2.0 ** (np.frexp(np.abs(rows).max(0))[1] - 17)
+    high = np.round(rows / grid) * grid
+    exact = high.T @ high + (high.T @ (rows - high) + (rows - high).T @ rows)
+    spread = np.sqrt(np.diag(exact))
+    spread[spread == 0] = np.inf
+    return (np.abs(found - exact) / np.outer(spread, spread)).max()
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("ordered", [False, True])
+@pytest.mark.parametrize("shape", [(70_001, 13), (20_003, 48), (6_500, 300)])
+def test_covariance_entries(lib, dtype, kind, ordered, shape):
+    x = KINDS[kind](np.random.default_rng(0), *shape).astype(dtype)
+    x = x[np.lexsort(x.T[:24])] if ordered else x
+    assert covariance_error(lib, x) <= ENTRY[dtype]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("scale", [False, True])
+def test_wide_eigenvalues(lib, kind, scale):
+    x = KINDS[kind](np.random.default_rng(0), 6000, 100).T.astype("float32")
+    x = x[:, x.std(0) > 1e-5]
+    values = truth(x, scale)[0]
+    found = pcr.spectrum(lib(x), scale=scale)
+    assert_close(found.eigenvalues, values, atol=VALUE["float32"] * values[0])
+
+
+@SEEDED
+@given(
+    seed=st.integers(0, 2**32),
+    kind=st.sampled_from(sorted(KINDS)),
+    n=st.sampled_from([2, 3, 17, 300, 5001, 30_011]),
+    p=st.sampled_from([1, 2, 7, 33]),
+    decades=st.sampled_from([0, 2, 6]),
+    mean=st.sampled_from([0, 30, 3000]),
+)
+def test_any_units_shift_and_order(lib, dtype, seed, kind, n, p, decades, mean):
+    rng = np.random.default_rng(seed)
+    x = KINDS[kind](rng, n, p) + mean * rng.standard_normal(p)
+    x = (x * 10 ** rng.uniform(-decades, decades, p)).astype(dtype)
+    assert covariance_error(lib, x) <= ENTRY[dtype]
+    if kind == "spiky" and mean == 3000:
+        return  # its noise is then the size of the input's own rounding, and so past the rank
+    values = truth(x)[0]
+    for table in (x, x[rng.permutation(n)][:, rng.permutation(p)]):
+        assert_close(pcr.spectrum(lib(table)).eigenvalues, values, atol=VALUE[dtype] * values[0])
+
+
+@SEEDED
+@given(seed=st.integers(0, 2**32), exponent=st.floats(-15, 15), wide=st.booleans())
+def test_one_answer_whatever_the_constant(lib, dtype, seed, exponent, wide):
+    x = low(*((12, 40) if wide else (40, 12)), 3, noise=1, seed=seed)
+    for rule in ("kaiser", "scree", "elbow", 0.8):
+        plain, scaled = pcr.PCA(rule).fit(x), pcr.PCA(rule).fit(lib(x * 10**exponent, dtype))
+        assert_close(scaled.components_, plain.components_, atol=1e-3)
+
+
+def test_a_tie_for_the_largest_loading_goes_to_the_first_column(lib, dtype):
+    for seed in range(10):
+        x = lib(low(50, 2, 1, seed=seed), dtype)
+        components = to_numpy(pcr.PCA(2, scale=True).fit(x).components_)
+        assert_close(components[:, 0], 0.5**0.5, rtol=1e-6)
+
+
+@pytest.mark.parametrize("half", ["bfloat16", "float16"])
+def test_autocast_changes_nothing(lib, half):
+    if lib.name != "torch":
+        pytest.skip("only PyTorch has autocast")
+    torch, x = lib.module, lib(low(100_000, 10, 3) + 20, "float32")
+    plain = pcr.PCA(4).fit_transform(x)
+    with torch.autocast(x.device.type, getattr(torch, half)):
+        assert_close(pcr.PCA(4).fit_transform(x), plain)

@@ -1,0 +1,285 @@
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.datasets import load_diabetes
+from sklearn.metrics import r2_score
+from sklearn.model_selection import (
+    GroupKFold,
+    KFold,
+    PredefinedSplit,
+    RepeatedKFold,
+    ShuffleSplit,
+    TimeSeriesSplit,
+    train_test_split,
+)
+
+import pcr_backend as pcr
+
+from .support import assert_close, low, reference, to_numpy
+
+
+def problem(n=120, p=8, targets=None, noise=0.5, seed=0):
+    rng = np.random.default_rng(seed + 100)
+    x = low(n, p, 3, seed=seed) * rng.uniform(0.5, 2, p) + 5
+    y = x @ rng.standard_normal((p, targets or 1)) + noise * rng.standard_normal((n, targets or 1))
+    return x, y if targets else y[:, 0]
+
+
+def residuals(x, y, splits, most, scale=False):
+    """Held-out residuals of shape (rows, most + 1, targets), by one SVD and k fits a fold."""
+    y, found = y.reshape(len(y), -1), []
+    for train, test in splits:
+        mean, spread = x[train].mean(0), x[train].std(0) if scale else np.ones(x.shape[1])
+        z = (x - mean) / np.where(spread > 1e-12, spread, np.inf)
+        scores = z @ np.linalg.svd(z[train], full_matrices=False)[2].T
+        centred = y - y[train].mean(0)
+        fits = [np.linalg.lstsq(scores[train, :k], centred[train])[0] for k in range(most + 1)]
+        found.append(np.stack([centred[test] - scores[test, : len(b)] @ b for b in fits], axis=1))
+    return np.concat(found)
+
+
+def curve(*args, **options):
+    return np.sqrt((residuals(*args, **options) ** 2).mean((0, 2)))
+
+
+def test_the_diabetes_table(lib):
+    x, x_test, y, y_test = train_test_split(
+        *load_diabetes(return_X_y=True), test_size=0.3, random_state=42
+    )
+    model = pcr.PCR().fit(lib(x), lib(y))
+    found = [r2_score(y_test, to_numpy(model.predict(lib(x_test), k))) for k in range(1, 11)]
+    paper = [0.3340, 0.3474, 0.3576, 0.4795, 0.4793, 0.4644, 0.4792, 0.4754, 0.4745, 0.4773]
+    assert_close(found, paper, atol=0.01)
+    assert np.argmax(found) + 1 == 4
+
+
+def test_scaled_diabetes_counts(lib, dtype):
+    x, y = load_diabetes(return_X_y=True)
+    model = pcr.PCR(scale=True).fit(lib(x, dtype), lib(y, dtype))
+    assert model.cv_choices_ == {"min_cv": 7, "one_sigma": 4}
+    assert model.n_components_ == 7
+    results = [model.coef_, model.intercept_, model.cv_rmse_, model.predict(lib(x, dtype))]
+    assert all(lib.holds(each, dtype) for each in results)
+
+
+@pytest.mark.parametrize("name", ["diabetes_raw", "gasoline", "longley", "mtcars"])
+@pytest.mark.parametrize("scale", [False, True])
+@pytest.mark.parametrize("cv", [10, "loo"])
+def test_agrees_with_pls(lib, name, scale, cv):
+    x, y, expected = reference(name)
+    if cv == "loo" and len(x) > 100 and lib.name != "numpy":
+        x, y, expected = reference("mtcars")
+    most, theirs = expected["pcr"]["ncomp"], expected["pcr"]["scaled" if scale else "unscaled"]
+    model = pcr.PCR("one_sigma", cv=cv, scale=scale, max_components=most).fit(lib(x), lib(y))
+    validated, first = theirs["loo" if cv == "loo" else "cv10"], int(cv != "loo")
+    assert_close(model.cv_rmse_[first:], validated["rmsep_from_k0"][first:], rtol=1e-8)
+    assert model.cv_choices_["min_cv"] == validated["k_minimum"]
+    assert model.n_components_ == validated["k_onesigma"]
+    assert_close(model.train_r2_, theirs["train_r2_from_k0"], atol=1e-8)
+    for each in theirs["coefficients"]:
+        coef, intercept = model.coefficients(each["k"])
+        assert_close(coef, each["coef_original_units"], rtol=1e-8, atol=1e-12)
+        assert_close(intercept, each["intercept"], rtol=1e-8)
+        assert_close(model.predict(lib(x[:5]), each["k"]), each["fitted_first_5"], rtol=1e-8)
+
+
+def exact_least_squares(x, y):
+    """Intercept and slopes in rational arithmetic."""
+    both = np.vectorize(Fraction, otypes=[object])(np.c_[np.ones(len(x)), x, y])
+    system = both[:, :-1].T @ both
+    for pivot in range(len(system)):
+        system[pivot] /= system[pivot, pivot]
+        for row in set(range(len(system))) - {pivot}:
+            system[row] -= system[row, pivot] * system[pivot]
+    return system[:, -1].astype(float)
+
+
+@pytest.mark.parametrize("scale", [False, True])
+@pytest.mark.parametrize("table", ["longley", 1, 10, 100])
+def test_every_component_gives_least_squares(lib, scale, table):
+    if table == "longley":
+        x, y, _ = reference(table)
+    else:
+        t = np.linspace(0, 1, 60)
+        x = (t * table)[:, None] ** np.arange(1, 9)
+        y = np.sin(9 * t) + 0.01 * np.random.default_rng(0).standard_normal(60)
+    model, exact = pcr.PCR(x.shape[1], scale=scale).fit(lib(x), lib(y)), exact_least_squares(x, y)
+    assert_close(model.coef_, exact[1:], rtol=1e-8)
+    assert_close(model.intercept_, exact[0], rtol=1e-7)
+
+
+SPLITTERS = [
+    KFold(4, shuffle=True, random_state=0),
+    KFold(40),
+    TimeSeriesSplit(3),
+    ShuffleSplit(3, random_state=0),
+    RepeatedKFold(n_splits=3, n_repeats=2, random_state=0),
+]
+
+
+@pytest.mark.parametrize("cv", SPLITTERS, ids=lambda cv: type(cv).__name__)
+@pytest.mark.parametrize(("p", "scale"), [(8, True), (150, True), (150, False)])
+def test_any_splitter_equals_refitting(lib, cv, p, scale):
+    x, y = problem(60, p, targets=2)
+    splits = list(cv.split(x))
+    most = min(p, *(len(train) - 1 for train, _ in splits))
+    model = pcr.PCR(cv=cv, scale=scale).fit(lib(x), lib(y))
+    errors = residuals(x, y, splits, most, scale)
+    held = np.concat([y[test] for _, test in splits])
+    assert_close(model.cv_rmse_, np.sqrt((errors**2).mean((0, 2))), rtol=1e-8)
+    assert_close(model.cv_target_rmse_, np.sqrt((errors**2).mean(0)), rtol=1e-8)
+    assert_close(model.cv_rmse_se_, np.sqrt(errors.var(0, ddof=1).mean(1) / len(held)), rtol=1e-8)
+    assert_close(model.cv_r2_[2], r2_score(held, held - errors[:, 2]), rtol=1e-8)
+    assert tuple(model.coef_.shape) == (2, p)
+    assert_close(
+        model.predict(lib(x)), x @ to_numpy(model.coef_).T + to_numpy(model.intercept_), 1e-9
+    )
+
+
+def test_a_bootstrap_fold_counts_its_repeats():
+    x, y = problem()
+    train = np.random.default_rng(0).integers(0, 120, 120)
+    splits = [(train, np.setdiff1d(np.arange(120), train))]
+    assert_close(pcr.PCR(cv=splits).fit(x, y).cv_rmse_, curve(x, y, splits, 8), rtol=1e-9)
+
+
+def test_k_stops_at_what_every_fold_supports(lib):
+    x, y = problem(90, 30)
+    model = pcr.PCR(cv=TimeSeriesSplit(5), max_components=25).fit(lib(x), lib(y))
+    assert tuple(model.cv_rmse_.shape) == (15,)
+
+
+def test_an_outlier_in_one_fold_does_not_touch_its_training_rows(lib):
+    x, y = problem()
+    x[0, 2] = 1e10
+    splits = [(np.arange(12, 120), np.arange(1, 12))]
+    assert_close(pcr.PCR(cv=splits).fit(lib(x), y).cv_rmse_, curve(x, y, splits, 8), rtol=1e-9)
+    assert_close(pcr.PCR().fit(lib(x), y).cv_rmse_, curve(x, y, KFold(10).split(x), 8), rtol=1e-5)
+
+
+def test_a_column_that_is_constant_outside_one_fold(lib):
+    x, y = problem()
+    x[12:, 3] = 0.1
+    found = pcr.PCR(scale=True).fit(lib(x), lib(y)).cv_rmse_
+    assert_close(found, curve(x, y, KFold(10).split(x), 7, scale=True), rtol=1e-9)
+
+
+def test_a_nearly_perfect_fit_reports_its_small_error(lib):
+    x, y = problem(noise=1e-9)
+    found = pcr.PCR().fit(lib(x), lib(y)).cv_rmse_
+    assert_close(found, curve(x, y, KFold(10).split(x), 8), rtol=1e-4)
+
+
+@pytest.mark.parametrize("p", [6, 70])
+def test_weights_count_repeated_rows(lib, p):
+    x, y = problem(40, p)
+    weights, ids = np.arange(40) % 3, np.arange(40) // 10
+    weighted = pcr.PCR(cv=4, scale=True).fit(lib(x), lib(y), sample_weight=lib(weights))
+    x2, y2, ids2 = (np.repeat(each, weights, axis=0) for each in (x, y, ids))
+    repeated = pcr.PCR(cv=PredefinedSplit(ids2), scale=True).fit(x2, y2)
+    for name in ("cv_rmse_", "cv_rmse_se_", "cv_r2_", "coef_", "intercept_"):
+        assert_close(getattr(weighted, name), getattr(repeated, name), rtol=1e-8)
+    assert weighted.score(lib(x), y, weights) == pytest.approx(r2_score(y2, repeated.predict(x2)))
+
+
+def test_groups_are_kept_whole(lib):
+    x, y = problem()
+    groups = np.array(list("abcdefgh"))[np.arange(120) % 8]
+    for cv, count in [(5, 5), ("loo", 8), (GroupKFold(3), 3)]:
+        expected = curve(x, y, GroupKFold(count).split(x, groups=groups), 8)
+        assert_close(pcr.PCR(cv=cv).fit(lib(x), y, groups=groups).cv_rmse_, expected, rtol=1e-9)
+
+
+def test_randomization_matches_a_direct_test(lib):
+    x, y = load_diabetes(return_X_y=True)
+    squares = residuals(x, y, KFold(10).split(x), 10)[..., 0] ** 2
+    gaps = squares - squares[:, [squares.mean(0).argmin()]]
+    flipped = np.random.default_rng(1).choice([-1, 1], (20_000, 442)) @ gaps
+    p_values = (flipped >= gaps.sum(0)).mean(0)
+    assert pcr.PCR("randomization").fit(lib(x), y).n_components_ == np.argmax(p_values > 0.01) == 4
+
+
+@pytest.mark.parametrize("n_components", [2, 0.9, "kaiser", pcr.rules.Jolliffe(0.1)])
+def test_counts_from_x_alone(lib, n_components):
+    x, y = problem()
+    model, pca = pcr.PCR(n_components).fit(lib(x), lib(y)), pcr.PCA(n_components).fit(x)
+    assert model.n_components_ == pca.n_components_
+    slopes = np.linalg.lstsq(pca.transform(x), y - y.mean())[0]
+    assert_close(model.coef_, slopes @ pca.components_, atol=1e-11)
+    assert_close(model.components_, pca.components_, atol=1e-11)
+    assert (model.retention_ is None) == (n_components == 2)
+    assert not hasattr(model, "cv_rmse_")
+
+
+@pytest.mark.parametrize("shape", [(50, 6), (12, 40)])
+def test_a_constant_target(lib, shape):
+    x, y = lib(problem(*shape)[0]), np.full(shape[0], 14.1)
+    model = pcr.PCR().fit(x, y)
+    assert model.n_components_ == 0
+    assert_close(model.coef_, 0)
+    assert_close(model.predict(x), y, rtol=1e-15)
+    assert model.score(x, y) == 1
+
+
+@pytest.mark.parametrize(("n", "p"), [(2, 1), (2, 5), (3, 2), (7, 3)])
+def test_few_rows_mean_fewer_folds(lib, n, p):
+    x, y = problem(n, 5)
+    expected = curve(x[:, :p], y, KFold(n).split(x), min(n - 2, p))
+    assert_close(pcr.PCR().fit(lib(x[:, :p]), y).cv_rmse_, expected, rtol=1e-9)
+
+
+@pytest.mark.parametrize("p", [8, 150])
+def test_sparse_rows(p):
+    x, y = problem(60, p)
+    x *= np.random.default_rng(0).random(x.shape) < 0.3
+    model = pcr.PCR().fit(sparse.csr_array(x), y)
+    assert_close(model.cv_rmse_, pcr.PCR().fit(x, y).cv_rmse_, rtol=1e-8)
+
+
+@pytest.mark.parametrize("factor", [1e-200, 1e200])
+def test_extreme_units(lib, factor):
+    x, y = problem()
+    model, plain = pcr.PCR().fit(lib(x * factor), y), pcr.PCR().fit(x, y)
+    assert_close(model.cv_rmse_, plain.cv_rmse_, rtol=1e-9)
+    assert_close(model.predict(lib(x * factor)), plain.predict(x), rtol=1e-9)
+
+
+X, Y = problem(30, 4)
+
+
+@pytest.mark.parametrize(
+    ("options", "given", "message"),
+    [
+        ({}, {"y": np.where(np.arange(30) == 7, np.nan, Y)}, r"y contains NaN.*row 7"),
+        (
+            {},
+            {"X": np.where(np.arange(120).reshape(30, 4) == 102, np.inf, X)},
+            r"column 2 \(row 25",
+        ),
+        ({}, {"y": Y[:-1]}, "30 rows"),
+        ({}, {"y": Y * 1e150}, "Rescale"),
+        ({}, {"X": np.stack([X, X])}, "one table"),
+        ({}, {"groups": np.arange(30) % 4}, "10 groups, but there are 4"),
+        ({}, {"groups": np.arange(9)}, "groups has shape"),
+        ({"cv": list(KFold(3).split(X))}, {"groups": np.arange(30) % 4}, "both sides"),
+        ({"cv": 1}, {}, "starts at 2"),
+        ({"cv": [([0, 1, 2], [99])]}, {}, "Fold 0"),
+        ({"cv": [([], [1])]}, {}, "no rows"),
+        ({"n_components": 5}, {}, "too many"),
+        ({"n_components": "best"}, {}, "kaiser.*min_cv"),
+        ({"n_components": 3, "max_components": 2}, {}, "more than max_components"),
+    ],
+)
+def test_bad_input_is_refused(options, given, message):
+    with pytest.raises(ValueError, match=message):
+        pcr.PCR(**options).fit(**{"X": X, "y": Y, **given})
+
+
+def test_the_plot_shows_the_curve_and_the_choice():
+    figure = pytest.importorskip("matplotlib.figure").Figure()
+    model = pcr.PCR(scale=True).fit(*load_diabetes(return_X_y=True))
+    ax = model.plot(figure.subplots())
+    assert_close(ax.lines[0].get_ydata(), model.cv_rmse_)
+    assert {"chosen: 7", "one_sigma: 4"} <= set(ax.get_legend_handles_labels()[1])

@@ -1,0 +1,127 @@
+import json
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.datasets import load_diabetes
+from sklearn.model_selection import KFold
+
+import pcr_backend as pcr
+
+from .support import assert_close, low, to_numpy
+from .test_pcr import problem
+
+SAVED = Path(__file__).parent / "saved"
+PCA_ARRAYS = ["components_", "explained_variance_", "singular_values_", "noise_variance_", "mean_"]
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "model.pcr"
+
+
+@pytest.mark.parametrize("shape", [(80, 9), (9, 80), (3, 40, 6)])
+@pytest.mark.parametrize("n_components", [2, 0.9, "kaiser", pcr.rules.Jolliffe(0.5)])
+def test_pca_opens_whole_on_any_backend(lib, dtype, path, shape, n_components):
+    x = (low(int(np.prod(shape[:-1])), shape[-1], 3).reshape(shape) + 30).astype(dtype)
+    pca = pcr.PCA(n_components, scale=True, whiten=True).fit(lib(x))
+    pcr.save(pca, path)
+    for like in (lib(x), x):
+        loaded = pcr.load(path, like=like) if like is not x else pcr.load(path)
+        assert loaded.get_params() == pca.get_params()
+        for name in PCA_ARRAYS:
+            assert_close(getattr(loaded, name), getattr(pca, name), rtol=1e-14)
+        assert_close(loaded.spectrum_.eigenvalues, pca.spectrum_.eigenvalues)
+        assert_close(loaded.transform(like), pca.transform(lib(x)), atol=1e-5)
+        if n_components != 2:
+            assert loaded.retention_.reason == pca.retention_.reason
+            assert_close(loaded.retention_.threshold, pca.retention_.threshold)
+    assert lib.holds(pcr.load(path, like=lib(x)).components_, dtype)
+
+
+@pytest.mark.parametrize("p", [6, 90])
+def test_pcr_opens_whole_on_any_backend(lib, path, p):
+    x, y = problem(40, p, targets=2)
+    model = pcr.PCR("randomization", cv=4, scale=True).fit(x, y)
+    pcr.save(model, path)
+    loaded = pcr.load(path, like=lib(x))
+    assert (loaded.get_params(), loaded.cv_choices_) == (model.get_params(), model.cv_choices_)
+    for name in ("coef_", "intercept_", "cv_rmse_", "cv_r2_se_", "train_r2_"):
+        assert_close(getattr(loaded, name), getattr(model, name), rtol=1e-11, atol=1e-14)
+    assert_close(loaded.predict(lib(x), 5), model.predict(x, 5), rtol=1e-11)
+
+
+@pytest.mark.parametrize("make", [lambda: pcr.PCA(0.9), lambda: pcr.PCR(cv=4)])
+@pytest.mark.parametrize("first", [1, 50])
+def test_a_stream_resumes(lib, path, make, first):
+    x, y = problem()
+    pcr.save(make().partial_fit(x[:first], y[:first]), path)
+    resumed = pcr.load(path, like=lib(x)).partial_fit(lib(x[first:]), y[first:])
+    assert_close(resumed.components_, make().partial_fit(x, y).components_, atol=1e-10)
+
+
+def test_names_output_and_imputer_are_kept(path):
+    frame = pd.DataFrame(low(50, 4, 1), columns=["array", "b", "c", "é"])
+    frame.iloc[3, 1] = np.nan
+    pca = pcr.PCA(1, missing="impute").set_output(transform="pandas").fit(frame)
+    pcr.save(pca, path)
+    for loaded in (pcr.load(path), pickle.loads(pickle.dumps(pcr.load(path)))):
+        pd.testing.assert_frame_equal(loaded.transform(frame), pca.transform(frame))
+        assert list(loaded.feature_names_in_) == list(frame)
+        assert loaded.set_n_components(3).components_.shape == (3, 4)
+
+
+def test_code_among_the_parameters_is_left_out_with_a_warning(path):
+    x, y = problem()
+    for model, name in [(pcr.PCR(cv=KFold(3)), "cv=10"), (pcr.PCR(lambda s: 2), "n_components=2")]:
+        with pytest.warns(UserWarning, match=f"would use {name}"):
+            pcr.save(model.fit(x, y), path)
+        assert_close(pcr.load(path).predict(x), model.predict(x))
+
+
+def test_format_1_opens():
+    x, y = load_diabetes(return_X_y=True)
+    pca, model = pcr.load(SAVED / "pca-v1.pcr"), pcr.load(SAVED / "pcr-v1.pcr")
+    assert pca.n_components == pcr.rules.Jolliffe(0.7)
+    assert pca.n_components_ == pca.retention_.n_components == 4
+    assert_close(pca.transform(x), pcr.PCA(4, scale=True, whiten=True).fit_transform(x), atol=1e-10)
+    assert model.cv_choices_ == {"min_cv": 7, "one_sigma": 4}
+    assert_close(model.predict(x), pcr.PCR(7, scale=True).fit(x, y).predict(x), rtol=1e-10)
+    assert model.partial_fit(x, y).n_samples_ == pca.partial_fit(x).n_samples_ == 884
+    midway = pcr.load(SAVED / "pcr-midway-v1.pcr").partial_fit(x[200:], y[200:])
+    assert_close(midway.cv_rmse_, pcr.PCR().partial_fit(x, y).cv_rmse_, rtol=1e-10)
+
+
+def test_damaged_and_foreign_files_are_refused(path):
+    whole = (SAVED / "pca-v1.pcr").read_bytes()
+    flipped = bytes(byte ^ (1 if at == len(whole) // 2 else 0) for at, byte in enumerate(whole))
+    np.savez(path.with_suffix(".npz"), x=[1])
+    foreign = [pickle.dumps(pcr.PCA()), path.with_suffix(".npz").read_bytes(), b"a,b\n1,2\n"]
+    for content in [b"", whole[:100], whole[:-20], flipped, *foreign]:
+        path.write_bytes(content)
+        with pytest.raises(ValueError, match="not a whole pcr_backend model"):
+            pcr.load(path)
+
+
+def test_a_newer_file_is_refused(tmp_path):
+    header = json.dumps({"format": "pcr_backend", "version": 99}).encode()
+    np.savez(tmp_path / "new.npz", header=np.frombuffer(header, np.uint8))
+    with pytest.raises(ValueError, match=r"version 99.*Upgrade"):
+        pcr.load(tmp_path / "new.npz")
+
+
+def test_a_failed_save_leaves_the_old_file(path, monkeypatch):
+    x = low(30, 4, 2)
+    pcr.save(pcr.PCA(1).fit(x), path)
+
+    def fail(file, **_):
+        file.write(b"half")
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr(np, "savez", fail)
+    with pytest.raises(OSError, match="No space"):
+        pcr.save(pcr.PCA(2).fit(x), path)
+    assert list(path.parent.iterdir()) == [path]
+    assert to_numpy(pcr.load(path).components_).shape == (1, 4)
