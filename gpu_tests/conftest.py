@@ -1,7 +1,6 @@
 from importlib.util import find_spec
 
 import pytest
-import torch
 
 from tests.cards import pretend
 from tests.support import Library
@@ -9,10 +8,8 @@ from tests.support import Library
 from .instruments import DEVICE, REHEARSAL, Instruments
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture
 def device():
-    if not (REHEARSAL or torch.cuda.is_available()):
-        pytest.skip("PyTorch sees no CUDA GPU")
     return DEVICE
 
 

@@ -6,11 +6,18 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
+import pytest
 import torch
 from torch.profiler import ProfilerActivity, profile
 
 REHEARSAL = bool(os.getenv("GPU_REHEARSAL"))
 DEVICE = "cpu" if REHEARSAL else "cuda"
+
+
+def require_gpu():
+    __tracebackhide__ = True
+    if not (REHEARSAL or torch.cuda.is_available()):
+        pytest.skip("PyTorch sees no CUDA GPU", allow_module_level=True)
 
 
 class Instruments:

@@ -10,7 +10,9 @@ from pcr_kernels.accelerator import KERNEL_SWITCH
 from tests.cards import pretend
 from tests.support import assert_close, low, to_numpy
 
-from .instruments import DEVICE, REHEARSAL
+from .instruments import DEVICE, REHEARSAL, require_gpu
+
+require_gpu()
 
 
 @pytest.fixture(autouse=True)

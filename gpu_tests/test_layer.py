@@ -7,6 +7,10 @@ from tests import test_torch_module
 from tests.support import assert_close
 from tests.test_torch_module import rows  # noqa: F401
 
+from .instruments import require_gpu
+
+require_gpu()
+
 # Not `import *`, which would bring that module's CPU `device` fixture along.
 globals().update({name: test for name, test in vars(test_torch_module).items() if "test_" in name})
 

@@ -61,22 +61,22 @@ def lazy_on_dask(method: Method) -> Method:
     """Make an estimator's row-by-row method return a Dask array for a Dask array."""
 
     @wraps(method)
-    def apply(estimator: Any, X: Any) -> Any:
+    def apply(estimator: Any, X: Any, *arguments: Any, **options: Any) -> Any:
         if not is_dask(X):
-            return method(estimator, X)
+            return method(estimator, X, *arguments, **options)
         import dask
         import dask.array as da
 
         # One row of zeros raises any error now, and shows the result's library, dtype and width.
         shape = (*X.shape[:-2], 1, X.shape[-1])[-X.ndim :]
-        probe = method(estimator, np.zeros_like(da.utils.meta_from_array(X), shape=shape))
+        call = partial(_apply, method.__name__, arguments, options)
+        probe = call(np.zeros_like(da.utils.meta_from_array(X), shape=shape), estimator)
         X = _whole_rows(X, X.ndim - 2)
         widths = probe.shape[X.ndim - 1 :]
         return da.map_blocks(
-            _apply,
+            call,
             X,
             dask.delayed(copy(estimator), traverse=False),  # a later fit must not change the graph
-            method.__name__,
             chunks=(*X.chunks[:-1], *((width,) for width in widths)),
             drop_axis=[] if widths else X.ndim - 1,
             meta=da.utils.meta_from_array(probe),
@@ -85,8 +85,8 @@ def lazy_on_dask(method: Method) -> Method:
     return apply  # type: ignore[return-value]
 
 
-def _apply(block: Any, estimator: Any, name: str) -> Any:
-    return unwrap(getattr(type(estimator), name))(estimator, block)
+def _apply(name: str, arguments: Any, options: Any, block: Any, estimator: Any) -> Any:
+    return unwrap(getattr(type(estimator), name))(estimator, block, *arguments, **options)
 
 
 def _whole_rows(x: Any, axis: int) -> Any:

@@ -58,9 +58,9 @@ def together(group: Any, work: Callable[[], Result]) -> Result:
     try:
         result = work()
     except Exception as error:
-        _from_all((isinstance(error, ValueError), f"{type(error).__name__}: {error}"), group)
+        from_all((isinstance(error, ValueError), f"{type(error).__name__}: {error}"), group)
         raise
-    for rank, failure in enumerate(_from_all(None, group)):
+    for rank, failure in enumerate(from_all(None, group)):
         if failure is not None:
             bad_input, message = failure
             raise (ValueError if bad_input else RuntimeError)(f"Rank {rank} failed. {message}")
@@ -69,7 +69,7 @@ def together(group: Any, work: Callable[[], Result]) -> Result:
 
 def pool(moments: Moments | None, group: Any) -> Moments:
     """Merge every rank's moments up a fixed tree, and give the same bits back to all."""
-    shards = _from_all(None if moments is None else _describe(moments), group)
+    shards = from_all(None if moments is None else _describe(moments), group)
     common = _common(shards)
     if moments is not None:
         backend, results = moments.backend, moments.home.backend
@@ -176,7 +176,8 @@ class _Wire:
         )
 
 
-def _from_all(value: Any, group: Any) -> list[Any]:
+def from_all(value: Any, group: Any) -> list[Any]:
+    """Return every rank's small, picklable value."""
     values = [None] * dist.get_world_size(group)
     dist.all_gather_object(values, value, group)
     return values

@@ -100,7 +100,7 @@ class PCA(nn.Module):
         attention mask leaves out the padding. Of a batch that is a tuple, the first item is used.
         With a ``process_group``, every rank passes its own shard and gets the same fit of all.
         """
-        if is_stream(x):
+        if is_stream(tuple(x[:1]) if isinstance(x, list) else x):
             x = (_as_rows(batch) for batch, *_ in batches(x, progress))
         elif getattr(x, "ndim", 0) > 2:
             if tuple(getattr(sample_weight, "shape", ())) == tuple(x.shape[:-1]):

@@ -61,6 +61,7 @@ def test_a_rule_chooses_from_a_loader_of_tuples(rows):
     loader = DataLoader(TensorDataset(x.reshape(60, 10, 12), torch.arange(60)), batch_size=7)
     layer = PCA("broken_stick").fit(loader)
     assert layer.n_components_ == layer.retention_.n_components == 3
+    assert_close(PCA(3).fit([x[:7], x[7:]])(x), layer(x), atol=2e-5)
     assert_close(layer(x), true_scores(x, 3), atol=2e-5)
 
 
