@@ -1,0 +1,114 @@
+"""From a table's batches to what the engine takes: one array, or a stream when it is large."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+
+from .cells import Cells, Numbers
+from .columns import listing
+from .source import Batch
+from .table import Table
+
+#: A table of up to this many cells is held in memory.
+_HELD_CELLS = 1 << 23
+
+
+class Gathered:
+    """One pass over a table, with a count of the rows and cells that have gaps."""
+
+    def __init__(self, table: Table, missing: str) -> None:
+        self._table, self._missing = table, missing
+        self._names = [table.head.names[index] for index in table.columns.numeric]
+        self._gaps = np.zeros(len(self._names), dtype=np.int64)
+        self._groups: list[Cells] = []
+        self.n_kept = self.n_dropped = self.n_filled = 0
+
+    @property
+    def groups(self) -> Cells | None:
+        """Each kept row's cell in the --groups column."""
+        return np.concatenate(self._groups) if self._groups else None
+
+    def gaps(self) -> dict[str, int]:
+        """Return the number of gaps in each column that has any, the most first."""
+        order = np.argsort(-self._gaps, kind="stable")
+        return {self._names[index]: int(self._gaps[index]) for index in order if self._gaps[index]}
+
+    def describe_gaps(self) -> str:
+        return listing([f"{name} ({count:,})" for name, count in self.gaps().items()])
+
+    def rows(self, spill: Path | None = None) -> Numbers | Iterator[Numbers]:
+        """Return the kept rows. Too many to hold are streamed, or mapped from the file `spill`."""
+        width = len(self._names)
+        batches = self._batches()
+        # A table only a few times as long as it is wide is smaller than a stream's p x p matrices.
+        most = max(_HELD_CELLS // width, 4 * width)
+        first = next(_regrouped(batches, most))
+        if len(first) < most:
+            return first
+        # Merging a batch costs p x p, which must not outweigh measuring it.
+        stream = chain([first], _regrouped(batches, width))
+        if spill is None:
+            return stream
+        with spill.open("wb") as file:
+            for values in stream:
+                file.write(np.ascontiguousarray(values).data)
+        return np.memmap(spill, values.dtype, "r", shape=(self.n_kept, width))
+
+    def counting(self, batches: Iterator[Batch]) -> Iterator[Batch]:
+        """Count gaps, but pass on every row."""
+        for batch in batches:
+            self._kept(batch)
+            yield batch
+
+    def _batches(self) -> Iterator[Numbers]:
+        groups = self._table.columns.groups
+        for batch in map(self._kept, self._table.batches("Reading")):
+            if groups is not None:
+                self._groups.append(self._table.text(batch, [groups])[:, 0])
+            if len(batch.rows):
+                yield batch.values
+        if self.n_kept < 2:
+            worst = self.describe_gaps()
+            advice = (
+                f" The gaps are in {worst}. Use --exclude or --missing impute." if worst else ""
+            )
+            raise ValueError(
+                f"2 complete rows are needed, and the table has {self.n_kept}.{advice}"
+            )
+
+    def _kept(self, batch: Batch) -> Batch:
+        gaps = np.isnan(batch.values)
+        if not gaps.any():
+            self.n_kept += len(gaps)
+            return batch
+        if self._missing == "error":
+            row, place = np.argwhere(gaps)[0]
+            raise ValueError(
+                f"row {batch.rows[row]}, column {self._names[place]!r} has no value. "
+                "Fill it in, or use --missing drop or --missing impute."
+            )
+        self._gaps += gaps.sum(axis=0)
+        p = len(self._table.features)
+        fillable = ~np.all(gaps[:, :p], axis=1) & ~np.any(gaps[:, p:], axis=1)
+        keep = fillable if self._missing == "impute" else ~np.any(gaps, axis=1)
+        self.n_kept += int(np.count_nonzero(keep))
+        self.n_dropped += int(np.count_nonzero(~keep))
+        self.n_filled += int(np.count_nonzero(gaps[keep]))
+        return batch[keep]
+
+
+def _regrouped(batches: Iterator[Numbers], least: int) -> Iterator[Numbers]:
+    """Join batches until each, but for the last, has at least `least` rows."""
+    held, n_rows = [], 0
+    for values in batches:
+        held.append(values)
+        n_rows += len(values)
+        if n_rows >= least:
+            yield np.concatenate(held) if len(held) > 1 else values
+            held, n_rows = [], 0
+    if held:
+        yield np.concatenate(held)

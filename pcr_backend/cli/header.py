@@ -1,0 +1,140 @@
+"""Where a table starts: titles above it, and whether its first row names the columns."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .cells import Cells, Mask, Numbers, filled, grid
+from .source import Source
+
+# This many numbers fall in order by chance once in 20,000 rows.
+_LONG_RUN = 8
+
+
+@dataclass(frozen=True)
+class Head:
+    """A table's column names, and a sample of the rows below them."""
+
+    names: list[str]
+    unnamed: Mask  # (columns,)
+    first_row: int  # rows are numbered from 1, as in a spreadsheet
+    cells: Cells  # (rows, columns)
+    values: Numbers  # (rows, columns)
+    is_text: Mask  # (rows, columns)
+    notes: list[str]
+
+
+def skipped(rows: NDArray[np.intp], spans: Sequence[range]) -> Mask:
+    """Tell which rows --skip-rows names."""
+    mask = np.zeros(len(rows), dtype=bool)
+    for span in spans:
+        mask |= (rows >= span.start) & (rows < span.stop)
+    return mask
+
+
+def read_head(source: Source, *, header: bool | None, skip_rows: Sequence[range]) -> Head:
+    """Find the header in a source's first rows. `header` says if there is one, when known."""
+    cells = grid(source.head)
+    counts = filled(cells).sum(axis=1)
+    rows = np.arange(1, len(cells) + 1)
+    used = (counts > 0) & ~skipped(rows, skip_rows)
+    if not used.any():
+        raise ValueError("the table has no rows.")
+    cells, counts, rows = cells[used], counts[used], rows[used]
+    values, is_text = source.spelling.read(cells)
+    notes = list(source.notes)
+    start, first_row, names = 0, 1, source.names
+
+    if names is None:
+        # A title fills few cells, and no more than half of them with numbers.
+        full = counts > np.quantile(counts, 0.75) / 2
+        start = int(np.argmax(full | (np.isfinite(values).sum(axis=1) > np.maximum(counts / 2, 1))))
+        if start and header is not False:
+            notes.append(f"Skipped {start} row{'s' * (start > 1)} of titles above the table.")
+        start *= header is not False
+        first_row, names = int(rows[start]), source.head[rows[start] - 1]
+        if header is None:
+            header = _is_header(cells[start], values[start:], is_text[start:], first_row)
+            if not header:
+                notes.append("The first row holds numbers, so the table was read without a header.")
+        if header:
+            start, first_row = start + 1, first_row + 1
+            names = _aligned(names, [source.head[row - 1] for row in rows[start:]])
+        else:
+            names = [""] * len(names)
+    if start == len(rows):
+        raise ValueError("the table has a header but no rows below it.")
+
+    names = [" ".join(unicodedata.normalize("NFC", name).split()) for name in names]
+    sample = np.s_[start:, : len(names)]
+    return Head(
+        names=_distinct(names),
+        unnamed=np.array([not name for name in names]),
+        first_row=first_row,
+        cells=cells[sample],
+        values=values[sample],
+        is_text=is_text[sample],
+        notes=notes,
+    )
+
+
+def _is_header(cells: Cells, values: Numbers, is_text: Mask, row: int) -> bool:
+    """Judge the first row. Columns may be named by numbers, such as wavelengths or years."""
+    body = values[1:]
+    numeric = np.isfinite(body).sum(axis=0) > is_text[1:].sum(axis=0)
+    if not numeric.any() or is_text[0, numeric].any():
+        return True
+    numeric &= np.isfinite(values[0])
+    first, body = values[0, numeric], body[:, numeric]
+    if len(first) < 2:
+        return False
+    ordered, whole = _ordered(first), bool(np.all(first % 1 == 0))
+    long = len(first) >= _LONG_RUN
+    low, high = np.nanmin(body, axis=0), np.nanmax(body, axis=0)
+    far = len(body) >= 5 and np.mean(np.abs(2 * first - low - high) > 5 * (high - low)) > 0.5
+    if ordered and long and not _ordered(body[0]):
+        return True
+    if ordered and whole and (far or (len(first) > 2 and np.mean(body % 1 > 0) > 0.5)):
+        return True
+    if far or (ordered and (whole or long)):
+        raise ValueError(
+            f"row {row} ({', '.join(cells[:4])}, ...) could be column names or the first "
+            "measurements. Say which with --header or --no-header."
+        )
+    return False
+
+
+def _ordered(row: Numbers) -> bool:
+    steps = np.diff(row)
+    return bool(np.all(steps > 0) or np.all(steps < 0))
+
+
+def _aligned(names: list[str], records: list[list[str]]) -> list[str]:
+    """Line the header up with the rows in the two layouts where it is off by one."""
+    lengths = {len(record) for record in records}
+    # R's write.table leaves the column of row names out of the header.
+    if (
+        lengths == {len(names) + 1}
+        and any(record[-1].strip() for record in records)
+        and len({record[0] for record in records}) == len(records)
+    ):
+        return ["", *names]
+    # NumPy's savetxt writes the header as a comment.
+    if lengths == {len(names) - 1} and names[0] == "#":
+        return names[1:]
+    return names
+
+
+def _distinct(names: list[str]) -> list[str]:
+    names = [name or f"column {index}" for index, name in enumerate(names, 1)]
+    counts = Counter(names)
+    return [
+        name if counts[name] == 1 else f"{name} (column {index})"
+        for index, name in enumerate(names, 1)
+    ]
