@@ -46,7 +46,7 @@ def test_tf32_and_autocast_change_nothing(gpu, monkeypatch, kind):
     x = gpu.view(table(rows(20_000), 128, DEVICE))
     plain = pcr.PCA(8).fit_transform(x)
     with gpu.fast_arithmetic():
-        assert_close(pcr.PCA(8).fit_transform(x), plain)
+        assert_close(pcr.PCA(8).fit_transform(x), plain, atol=1e-5)  # TF32 would give 1e-3
 
 
 def test_a_side_stream(gpu):

@@ -3,7 +3,7 @@
 from pcr_kernels.accelerator import Card
 
 # Compute capabilities: fast float64, slow float64, and Apple's GPUs, which have none.
-KINDS = {"datacentre": (9, 0), "desktop": (8, 9), "no_float64": None}
+KINDS = {"datacentre": (9, 0), "desktop": (8, 9), "apple": None}
 
 
 def pretend(monkeypatch, backend, kind):

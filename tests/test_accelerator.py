@@ -33,21 +33,20 @@ def assert_accurate(card, x, values, weights=None):
         given = None if weights is None else card.put(weights)
         scatter = to_numpy(card.centred_gram(x, given, dtype)[2])
     rows = centred(values if weights is None else np.repeat(values, weights, axis=0))
-    exact = rows.T @ rows
+    # Short products, since the host's long float64 sums have the same bias.
+    exact = sum(run.T @ run for run in np.array_split(rows, len(rows) // 200 + 1))
     norms = np.sqrt(np.diag(exact))
     share = 5e-6 if values.dtype == np.float32 else 1e-13
     assert np.all(np.abs(scatter - exact) <= share * np.outer(norms, norms))
 
 
-def awkward_columns(n):
+def awkward_columns(n, dtype="float32"):
     rng = np.random.default_rng(0)
     flags = rng.random((n, 24)) < np.geomspace(0.001, 0.5, 24)
     two_valued = flags * rng.uniform(0.1, 10, 24)
     relu = np.maximum(rng.standard_normal((n, 4)), 0)
     trend = np.arange(n)[:, None] * 0.1 + 1e6
-    return np.hstack([two_valued, np.sort(two_valued, axis=0), flags, relu, trend]).astype(
-        "float32"
-    )
+    return np.hstack([two_valued, np.sort(two_valued, axis=0), flags, relu, trend]).astype(dtype)
 
 
 @pytest.mark.parametrize("shape", [(70_001, 13), (2051, 129), (700, 300)])
@@ -58,8 +57,8 @@ def test_ragged_blocks_runs_and_panels(lib, card, dtype, shape):
     assert_accurate(card, lib(values), values)
 
 
-def test_equal_terms_added_one_by_one(lib, card, monkeypatch):
-    """The order of cuBLAS's additions, which is the worst for float32."""
+def test_equal_terms_added_one_by_one(lib, card, dtype, monkeypatch):
+    """The order of cuBLAS's additions, which is the worst for rounding."""
 
     def one_by_one(runs, panel):
         total = 0
@@ -67,11 +66,12 @@ def test_equal_terms_added_one_by_one(lib, card, monkeypatch):
             total = total + runs[..., row, panel, None] * runs[..., row, None, panel.start :]
         return total
 
-    values = awkward_columns(20_011)
+    if dtype == "float64" and not card.has_float64:
+        pytest.skip("the device cannot hold this table")
+    values = awkward_columns(20_011, dtype)
     assert_accurate(card, lib(values), values)
-    if not card.card or card.card.capability == KINDS["desktop"]:
-        monkeypatch.setattr(card, "_panel_products", one_by_one)
-        assert_accurate(card, lib(values), values)
+    monkeypatch.setattr(card, "_panel_products", one_by_one)
+    assert_accurate(card, lib(values), values)
 
 
 def test_weights(lib, card):

@@ -125,9 +125,9 @@ class Accelerator(Backend, ABC):
         return super().shifted(x, shift, dtype)
 
     def gram(self, block: Array) -> Array:
-        # cuBLAS adds a product's terms one after another, so in float32 its error grows with
-        # their number. In float64, runs only serve to give every multiprocessor work.
-        return self._triangle(block, 256 if self.dtype_name(block) == "float32" else 2048)
+        # cuBLAS adds a product's terms one after another, and equal terms all round the same way:
+        # by up to 2e-8 of the sum for each term in float32, and 4e-17 in float64.
+        return self._triangle(block, 128 if self.dtype_name(block) == "float32" else 512)
 
     def precise_gram(self, block: Array) -> Array:
         return self._triangle(block, 64)
