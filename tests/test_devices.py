@@ -1,0 +1,149 @@
+"""The choice of device, PyTorch's ambient settings, and what crosses to the host."""
+
+import threading
+from types import SimpleNamespace
+
+import array_api_strict as strict
+import numpy as np
+import pytest
+import torch
+from scipy import sparse
+from torch.utils._python_dispatch import TorchDispatchMode
+
+import pcr_backend as pcr
+from pcr_kernels import Backend, backend_for, backend_on, dispatch, host
+
+from .cards import KINDS, pretend
+from .support import Library, assert_close, low, truth
+
+
+@pytest.fixture
+def machine(monkeypatch):
+    """Give each library some cards, and stand a name in for each backend."""
+
+    def equip(**cards):
+        device = lambda index: SimpleNamespace(id=index or 0)  # noqa: E731
+        cupy = SimpleNamespace(cuda=SimpleNamespace(Device=device))
+        monkeypatch.setitem(dispatch.sys.modules, "cupy", cupy)
+        monkeypatch.setattr(torch.cuda, "current_device", lambda: 1)
+        monkeypatch.setattr(dispatch, "_cards", lambda library: cards.get(library, 0))
+        monkeypatch.setattr(dispatch, "_backend", lambda library, device: f"{library} {device}")
+
+    return equip
+
+
+def test_without_a_gpu_auto_is_the_cpu_and_cuda_an_error(monkeypatch):
+    monkeypatch.setattr(dispatch, "_cards", lambda library: 0)
+    x = low(200, 6, 2)
+    assert np.array_equal(pcr.PCA(2, device="auto").fit_transform(x), pcr.PCA(2).fit_transform(x))
+    with pytest.raises(RuntimeError, match=r"needs a CUDA GPU.*device='auto'"):
+        pcr.PCA(2, device="cuda").fit(x)
+    with pytest.raises(ValueError, match="'gpu' is unknown"):
+        pcr.spectrum(x, device="gpu")
+
+
+def test_the_card_and_the_library_that_are_chosen(machine):
+    machine(torch=2, cupy=2)
+    assert backend_on("auto", host) == backend_on("cuda", host) == "torch cuda:1"
+    assert backend_on(torch.device("cuda", 0), host) == "torch cuda:0"
+    with pytest.raises(RuntimeError, match="cuda:2"):
+        backend_on("cuda:2", host)
+    on_cupy = SimpleNamespace(
+        xp=SimpleNamespace(__name__="cupy"), on_gpu=True, implicit=False, card=1
+    )
+    assert backend_on("auto", on_cupy) is backend_on("cuda", on_cupy) is on_cupy
+    assert backend_on("cuda:1", on_cupy) == "cupy 1"
+    assert backend_on("cpu", on_cupy) is host
+    machine(cupy=1)
+    assert backend_on("auto", host) == "cupy 0"
+
+
+def test_sparse_input_stays_on_the_cpu(machine):
+    machine(torch=2)
+    x = sparse.random_array((60, 5), density=0.3, rng=0)
+    assert_close(pcr.spectrum(x, device="auto").eigenvalues, truth(x.toarray())[0], rtol=1e-10)
+    with pytest.raises(ValueError, match="Sparse input is computed on the CPU"):
+        pcr.spectrum(x, device="cuda")
+
+
+def test_a_sparse_tensor_is_refused():
+    with pytest.raises(TypeError, match="Make it dense, or SciPy sparse"):
+        pcr.spectrum(torch.eye(4).to_sparse())
+
+
+@pytest.mark.parametrize("device", ["device1", "no_float64"])
+@pytest.mark.parametrize("shape", [(40_000, 24), (200, 3000)], ids=["tall", "wide"])
+def test_no_bulk_data_reaches_the_host(monkeypatch, device, shape):
+    """These devices refuse to become NumPy arrays, so only a deliberate move needs watching."""
+    lib, moved = Library(f"array_api_strict:{device}"), []
+    x = lib(low(*shape, 3), "float32")
+    put, to_numpy = Backend.put, Backend.to_numpy
+
+    def watched_put(backend, array, *rest):
+        result = put(backend, array, *rest)
+        if getattr(array, "device", None) == x.device != result.device:
+            moved.append(array.size)
+        return result
+
+    monkeypatch.setattr(Backend, "put", watched_put)
+    monkeypatch.setattr(Backend, "to_numpy", lambda b, a: moved.append(a.size) or to_numpy(b, a))
+    scores = pcr.PCA(3).fit(x).transform(x)
+    assert scores.device == strict.Device(device)
+    # Without float64, the square matrix and the sums over runs of rows go to the host.
+    assert sum(moved) <= x.size * (0.01 if device == "device1" else 0.25)
+
+
+@pytest.mark.parametrize("kind", ["datacentre", "desktop"])
+def test_a_longer_table_waits_no_more_often(monkeypatch, kind):
+    class Reads(TorchDispatchMode):
+        def __torch_dispatch__(self, operation, types, arguments=(), options=None):
+            if "_local_scalar_dense" in str(operation) or "nonzero.default" in str(operation):
+                waits.append(operation)
+            return operation(*arguments, **options or {})
+
+    backend, waits, counts = backend_for(torch.empty(0)), [], []
+    pretend(monkeypatch, backend, kind)
+    monkeypatch.setattr(backend, "block_bytes", 1 << 18)
+    to_numpy = backend.to_numpy
+    monkeypatch.setattr(backend, "to_numpy", lambda x: waits.append(x.shape) or to_numpy(x))
+    for n in (10_000, 160_000):
+        x = torch.from_numpy(low(n, 32, 3)).float()
+        x[:, 5] = 0
+        with Reads():
+            pcr.PCA(0.9).fit(x)
+        counts.append(len(waits))
+        waits.clear()
+    assert 0 < counts[0] == counts[1] < 30
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("half", [torch.bfloat16, torch.float16])
+def test_autocast_and_matmul_precision_change_nothing(monkeypatch, kind, half):
+    x = torch.from_numpy(low(9000, 32, 3) + 20).float()
+    pretend(monkeypatch, backend_for(x), kind)
+    plain = pcr.PCA(5).fit_transform(x)
+    with torch.backends.flags(fp32_precision="bf16"), torch.autocast("cpu", half):
+        assert torch.equal(pcr.PCA(5).fit_transform(x), plain)
+        assert torch.is_autocast_enabled("cpu")
+        assert torch.backends.mkldnn.matmul.fp32_precision == "bf16"
+
+
+def test_overlapping_threads_restore_an_inherited_precision():
+    backend, matmul = backend_for(torch.empty(0)), torch.backends.mkldnn.matmul
+    entered, release = threading.Event(), threading.Event()
+
+    def other():
+        with backend.guard():
+            entered.set()
+            release.wait()
+
+    thread = threading.Thread(target=other)
+    with torch.backends.flags(fp32_precision="tf32"):
+        with backend.guard():
+            thread.start()
+            entered.wait()
+        while_other_works = matmul.fp32_precision
+        release.set()
+        thread.join()
+        assert (while_other_works, matmul.fp32_precision) == ("ieee", "tf32")
+    assert matmul.fp32_precision == "none"
