@@ -17,6 +17,7 @@ class Columns:
     ----------
     varies : bool array
         False for a column that is constant to within the input's rounding.
+    n_varying : integer array of shape (...)
     spread : array
         The standard deviation in the moments' units, and 1 for a constant column.
     factor : array
@@ -43,9 +44,15 @@ class Columns:
         of_mean = stored + computed * (4 if moments.eps == EPS64 else 1 / 3)
         floor = of_mean * moments.origin * moments.origin
         self.varies = variance > floor
-        variance = xp.where(self.varies, variance, 1.0)
+        self.n_varying = xp.count_nonzero(self.varies, axis=-1)
+        self.all_vary = bool(xp.all(self.varies))
+        if not self.all_vary:
+            variance, floor = (
+                xp.where(self.varies, variance, 1.0),
+                xp.where(self.varies, floor, 0.0),
+            )
         self.spread = xp.sqrt(variance)
-        self.rounding = xp.where(self.varies, floor / variance, 0.0) + (stored + 16 * computed)
+        self.rounding = floor / variance + (stored + 16 * computed)
         self.factor = xp.astype(self.varies, xp.float64)
         self.unit = None
         if scale:
@@ -101,10 +108,11 @@ class Columns:
 def _too_few(moments: Moments) -> str:
     counts = moments.backend.to_numpy(moments.count)
     where = f" in problem {int(counts.argmin())}" if counts.ndim else ""
+    complete = "With missing='drop', only complete rows count."
     if (counts == moments.backend.to_numpy(moments.rows)).all() and counts.min() > 0:
-        return f"A variance needs at least 2 rows, but there is 1 sample{where}."
+        return f"A variance needs at least 2 rows, but there is 1 sample{where}. {complete}"
     return (
         f"A variance needs at least 2 rows, but there are {counts.min():g} samples{where}. "
         "If sample_weight is given, it counts repeated rows: the weights cannot all be zero, "
-        "and must sum to more than 1."
+        f"and must sum to more than 1. {complete}"
     )

@@ -105,6 +105,12 @@ class Decomposition:
             return True
         return bool(self.xp.all(count < self.resolved + int(self.solver == "iterative")))
 
+    def without_rows(self, basis: Callable[[int], Array]) -> "Decomposition":
+        """Return this decomposition for a fitted model to keep, with a basis that holds no rows."""
+        kept = object.__new__(Decomposition)  # `replace` would take a twentieth of a small fit
+        vars(kept).update(vars(self), table=None, basis=basis)
+        return kept
+
     def vectors(self, k: int) -> Array:
         """Return the leading eigenvectors as a new array of shape (..., k, p).
 
@@ -114,16 +120,15 @@ class Decomposition:
         if self.basis is None:
             raise ValueError("A spectrum made from eigenvalues alone has no components.")
         xp, vectors = self.xp, self.basis(k)
-        dtype = self.backend.dtype_name(vectors)
-        if self.columns is not None and not xp.all(self.columns.varies):
+        if self.columns is not None and not self.columns.all_vary:
             kept = self.columns.varies[..., None, :] | ~self.within_rank[..., :k, None]
-            vectors *= self.backend.put(kept, dtype)
+            vectors *= self.backend.put(kept, self.backend.dtype_name(vectors))
         near = 1 - (1e-5 if self.home.dtype == "float32" else 1e-9)
         high, low = xp.max(vectors, axis=-1), -xp.min(vectors, axis=-1)
-        flipped = low > high
-        if xp.any(xp.minimum(high, low) >= near * xp.maximum(high, low)):
-            largest = xp.abs(vectors) >= near * xp.maximum(high, low)[..., None]
+        lead, close = high - low, near * xp.maximum(high, low)
+        if xp.any(xp.minimum(high, low) >= close):
+            largest = xp.abs(vectors) >= close[..., None]
             first = xp.argmax(xp.astype(largest, xp.int8), axis=-1, keepdims=True)
-            flipped = xp.take_along_axis(vectors, first, axis=-1)[..., 0] < 0
-        vectors *= (1 - 2 * xp.astype(flipped, vectors.dtype))[..., None]
+            lead = xp.take_along_axis(vectors, first, axis=-1)[..., 0]
+        vectors *= xp.sign(lead)[..., None]
         return vectors

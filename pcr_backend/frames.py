@@ -9,11 +9,12 @@ import numpy as np
 
 
 def unpack(frame: Any) -> tuple[np.ndarray, tuple[str, ...] | None, str]:
-    """Return a frame's values, its column names if they are all text, and its library's name."""
+    """Return a frame's values, its column names, and its library's name."""
     table = nw.from_native(frame)
     if isinstance(table, nw.LazyFrame):
         raise TypeError("X is a lazy frame. Collect it, or pass an iterator over its batches.")
-    names = tuple(table.columns) if all(isinstance(c, str) for c in table.columns) else None
+    labels: list[Any] = table.columns  # pandas numbers unnamed columns from 0
+    names = None if labels == list(range(len(labels))) else tuple(map(str, labels))
     library = table.implementation.value
     kinds = set(frame.dtypes) if library == "pandas" else {None}
     if all(isinstance(kind, np.dtype) and kind.kind in "fiu" for kind in kinds):
@@ -25,6 +26,8 @@ def unpack(frame: Any) -> tuple[np.ndarray, tuple[str, ...] | None, str]:
                 f"Column {name!r} holds {kind} values, not numbers. Drop it or encode it first."
             )
     common = nw.Float32 if set(schema.values()) == {nw.Float32} else nw.Float64
+    if library == "pandas":
+        return frame.to_numpy(dtype=common.__name__.lower(), na_value=np.nan), names, library
     return table.select(nw.all().cast(common)).to_numpy(), names, library
 
 

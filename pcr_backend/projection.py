@@ -1,7 +1,7 @@
 """A fitted PCA, free of any framework. The estimator and the PyTorch module are faces on it."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -57,7 +57,9 @@ class Projection:
         basis = stored_basis(vectors, columns)
         if counts.ndim:
             vectors = vectors * backend.put(_within(found, counts, k), found.home.dtype)[..., None]
-        chosen = replace(chosen, decomposition=replace(found, table=None, basis=basis))
+        chosen = Chosen(
+            found.without_rows(basis), counts, chosen.rule, chosen.verdict, chosen.warnings
+        )
         return cls(chosen, columns, vectors, whiten)
 
     def with_choice(self, choice: Choice) -> "Projection":

@@ -86,7 +86,8 @@ def save(model: PCA | PCR, path: str | os.PathLike[str]) -> None:
 
 def load(path: str | os.PathLike[str], *, like: Any = None) -> Any:
     """Open a saved model on NumPy, or on the library and device of the array ``like``."""
-    results, backend = host, host
+    results: Backend = host
+    backend: Backend = host
     if like is not None:
         table = read_array(like, "like")
         results, backend = table.home.backend, host if table.backend.implicit else table.backend
@@ -230,4 +231,5 @@ def _rechosen(fit: dict[str, Any], columns: Columns, vectors: Array) -> Chosen:
         **fit["spectrum"],
     )
     verdict = fit["verdict"] and rules.Verdict(**fit["verdict"])
-    return Chosen(found, fit["counts"], verdict and _Judged(fit["rule"], verdict), verdict, ())
+    rule = None if verdict is None else _Judged(fit["rule"], verdict)
+    return Chosen(found, fit["counts"], rule, verdict, ())

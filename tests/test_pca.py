@@ -146,6 +146,8 @@ def test_a_wide_fit_can_only_drop_components(lib):
 
 def test_a_fit_resolves_what_it_keeps_and_shows_nothing_else(lib):
     x = low(20_000, 40, 3, noise=1e-4).astype("float32")
+    if lib.backend.product_dtype(x.shape, "float32", False) == "float64":
+        pytest.skip("this device multiplies in float64, and so resolves everything at once")
     values = truth(x)[0]
     few, many = pcr.PCA(2).fit(lib(x)), pcr.PCA(10).fit(lib(x))
     assert not few.spectrum_.complete

@@ -1,23 +1,32 @@
 """Decompositions that need LAPACK routines which NumPy does not expose."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 
 import numpy as np
 from scipy.linalg import eigh_tridiagonal, lapack
+
+from .machine import single_threaded_blas
 
 
 def lazy_eigh(matrix: np.ndarray) -> tuple[np.ndarray, Callable[[int], np.ndarray]]:
     """Reduce to tridiagonal form once: all eigenvalues now, and k eigenvectors when asked."""
     p = len(matrix)
-    reflectors, diagonal, beside, factors, _ = lapack.dsytrd(matrix.T, lower=1, lwork=32 * p)
+    # NumPy and SciPy each have a pool of BLAS threads, which spin for a while after their work.
+    # A small matrix gains less from SciPy's than the two pools then lose to each other.
+    threads = single_threaded_blas if p <= 1200 else nullcontext
+    with threads():
+        reflectors, diagonal, beside, factors, _ = lapack.dsytrd(matrix.T, lower=1, lwork=32 * p)
     # The tridiagonal solvers square their input, and their tolerances assume a norm near 1.
     norm = max(np.abs(diagonal).max(), np.abs(beside).max()) or 1.0
     diagonal, beside = diagonal / norm, beside / norm
     values = eigh_tridiagonal(diagonal, beside, eigvals_only=True, lapack_driver="sterf")
 
     def vectors(k: int) -> np.ndarray:
-        if k == 0:
-            return np.empty((0, p))
+        with threads():
+            return back_transformed(k) if k else np.empty((0, p))
+
+    def back_transformed(k: int) -> np.ndarray:
         if k <= p // 16:  # inverse iteration is quadratic in k where eigenvalues cluster
             found = eigh_tridiagonal(diagonal, beside, select="i", select_range=(p - k, p - 1))[1]
         else:

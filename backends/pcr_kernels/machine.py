@@ -3,9 +3,9 @@
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cache
 from itertools import takewhile
 from pathlib import Path
@@ -22,8 +22,13 @@ _lowered = threading.Lock()
 _worker = threading.local()
 
 
-@cache
 def _blas() -> Any:
+    return _libraries("scipy.linalg" in sys.modules)
+
+
+@cache
+def _libraries(with_scipy: bool) -> Any:
+    """The loaded BLAS libraries. SciPy brings one of its own, so its import means a new look."""
     return ThreadpoolController().select(user_api="blas")
 
 
@@ -41,6 +46,18 @@ def threads() -> int:
     return min((library.num_threads for library in _blas().lib_controllers), default=1)
 
 
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    if not _lowered.acquire(blocking=False):  # another thread has lowered it, and will restore it
+        yield
+        return
+    try:
+        with _blas().limit(limits=1):
+            yield
+    finally:
+        _lowered.release()
+
+
 def in_threads(
     work: Callable[[Iterable[Item]], Result], items: Sequence[Item], workers: int
 ) -> list[Result]:
@@ -56,7 +73,7 @@ def in_threads(
         finally:
             _worker.busy = False
 
-    with _lowered, _blas().limit(limits=1), ThreadPoolExecutor(workers - 1) as pool:
+    with single_threaded_blas(), ThreadPoolExecutor(workers - 1) as pool:
         try:
             others = [pool.submit(run, index) for index in range(1, workers)]
             return [run(0), *(other.result() for other in others)]

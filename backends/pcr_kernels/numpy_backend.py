@@ -9,11 +9,14 @@ import numpy as np
 
 from . import machine
 from .blocks import Array, spans
+from .numpy_namespace import Namespace
 from .standard import Backend
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_ARRAYS = (np.ndarray, np.generic)
+_ONES = np.ones(512)
 _RUN = 128  # rows in one small product
 _LONG_ROW = 2048  # cells that make NumPy's cost for each row of a broadcast negligible
 
@@ -22,8 +25,7 @@ class NumpyBackend(Backend):
     block_bytes = 1 << 21
 
     def __init__(self) -> None:
-        # NumPy follows the standard itself, and skipping the wrappers halves a small fit's time.
-        self.xp = np
+        self.xp = Namespace()
         self.data_device = self.device = "cpu"
         self.has_float64 = True
 
@@ -31,7 +33,7 @@ class NumpyBackend(Backend):
         return _name(x.dtype)
 
     def reader(self, x: Array, *, graph: bool = False) -> tuple[Backend, Array]:
-        if isinstance(x, np.ndarray | np.generic):
+        if isinstance(x, _ARRAYS):
             return self, np.asarray(x)
         from .sparse_backend import sparse_reader
 
@@ -41,7 +43,7 @@ class NumpyBackend(Backend):
         return np.asarray(x)
 
     def put(self, x: Array, dtype: str = "float64", device: Any = None) -> Array:
-        if not isinstance(x, np.ndarray | np.generic):
+        if not isinstance(x, _ARRAYS):
             from .dispatch import backend_for
 
             x = backend_for(x).to_numpy(x)
@@ -52,6 +54,9 @@ class NumpyBackend(Backend):
             return super().take(x, indices, axis, dtype)
         # `np.take` would first copy the whole of a table that is not row-major.
         return self.put(x[..., indices, :] if axis == -2 else x[..., indices], dtype)
+
+    def full(self, shape: tuple[int, ...], value: float) -> Array:
+        return np.full(shape, float(value)) if shape else np.float64(value)
 
     def copy(self, x: Array) -> Array:
         return np.array(x, order="C")
@@ -87,8 +92,8 @@ class NumpyBackend(Backend):
 
     def column_sums(self, block: Array) -> Array:
         n, p = block.shape[-2:]
-        if block.itemsize == 8 and n <= 512:
-            return np.ones(n) @ block
+        if block.itemsize == 8 and n <= len(_ONES):
+            return _ONES[:n] @ block
         # A long running sum of equal terms is biased, so BLAS adds only 64 at a time.
         runs, ones = n // 64, np.ones(64, block.dtype)
         total = np.add.reduce(block[..., 64 * runs :, :], axis=-2, dtype=np.float64)

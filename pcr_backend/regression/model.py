@@ -37,6 +37,7 @@ class Plan:
     def read(cls, n_components: Any, scale: bool, most: Any, seed: Any) -> "Plan":
         if most is not None and (not isinstance(most, Integral) or int(most) < 1):
             raise ValueError(f"max_components={most!r} must be None or a whole number from 1.")
+        most = None if most is None else int(most)
         if not isinstance(seed, Integral) or int(seed) < 0:
             raise ValueError(f"random_state={seed!r} must be a whole number from 0.")
         if isinstance(n_components, str) and n_components in METHODS:
@@ -135,7 +136,7 @@ def _fit(
         k = curve.choices[plan.method]
         warnings += _too_small(backend, errors.doubt, errors.squares)
     basis = stored_basis(path.vectors, training.columns)
-    chosen = replace(chosen, decomposition=replace(found, table=None, basis=basis))
+    chosen = replace(chosen, decomposition=found.without_rows(basis))
     return Regression(path, chosen, k, curve, warnings)
 
 

@@ -62,7 +62,8 @@ class Training:
         return cls(Columns(x, scale), Columns(replace(y, eps=EPS64), False), cross, problem)
 
     def routes(self, most: int | None) -> Iterator[Decomposition]:
-        return solvers.routes_for(self.columns, self.problem and self.problem.x, most)
+        table = None if self.problem is None else self.problem.x
+        return solvers.routes_for(self.columns, table, most)
 
     def path(self, found: Decomposition, most: int | None) -> Path:
         """Return the path as far as the rank, or ``most``."""

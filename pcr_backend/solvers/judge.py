@@ -30,7 +30,7 @@ def noise_edge(columns: Columns) -> Array:
 def highest_rank(columns: Columns) -> Array:
     xp = columns.backend.xp
     rows = xp.astype(columns.moments.rows, xp.int64)
-    return xp.minimum(xp.count_nonzero(columns.varies, axis=-1), rows - 1)
+    return xp.minimum(columns.n_varying, rows - 1)
 
 
 def trusted(columns: Columns, values: Array, noise: Array) -> Array:
@@ -58,22 +58,25 @@ def package(
     resolved = xp.minimum(resolved, highest)
     rank = resolved if rest_is_zero else highest
     p, found = columns.varies.shape[-1], values.shape[-1]
-    size = min(p, ceil(float(xp.max(xp.maximum(moments.rows, moments.count)))))
+    whole = bool(xp.all(resolved == p))  # the usual case, which needs no trimming
+    size = p if whole else min(p, ceil(float(xp.max(xp.maximum(moments.rows, moments.count)))))
     if found > size:
         values = values[..., :size]
     elif found < size:
         values = xp.concat([values, backend.full((*values.shape[:-1], size - found), 0)], axis=-1)
-    places = xp.arange(size, device=backend.device)
+    if not whole:
+        places = xp.arange(size, device=backend.device)
+        values = xp.where((places < rank[..., None]) & (values > 0), values, 0.0)
     return Decomposition(
         backend=backend,
         home=moments.home,
-        values=xp.where((places < rank[..., None]) & (values > 0), values, 0.0),
+        values=values,
         total=xp.sum(columns.variances, axis=-1),
         n=moments.count,
-        p=xp.astype(xp.count_nonzero(columns.varies, axis=-1), xp.float64),
+        p=xp.astype(columns.n_varying, xp.float64),
         rank=rank,
         resolved=resolved,
-        complete=rest_is_zero or bool(xp.all(resolved == highest)),
+        complete=whole or rest_is_zero or bool(xp.all(resolved == highest)),
         n_features=p,
         matrix="correlation" if columns.scale else "covariance",
         solver=solver,

@@ -1,0 +1,1 @@
+"""Speed, error and memory beside the peers. Run ``python -m benchmarks``."""
