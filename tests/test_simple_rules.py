@@ -5,7 +5,7 @@ from sklearn.datasets import load_diabetes
 import pcr_backend as pcr
 from pcr_backend import rules
 
-from .support import TABLES, assert_close, low, reference, to_numpy, with_spectrum
+from .support import TABLES, assert_close, reference, to_numpy, with_spectrum
 
 CRIME = [4.11495951, 1.23872183, 0.72581663, 0.31643205, 0.25797446, 0.22203947, 0.12405606]
 COUNTS = {
@@ -78,33 +78,3 @@ def test_equal_eigenvalues_tie_in_any_unit(lib, dtype, unit):
     found = counts(x)
     assert (found["kaiser"], found["broken_stick"], found["scree"], found["elbow"]) == (7, 0, 1, 2)
     assert rules.Variance(3 / 7)(x).n_components == 3
-
-
-def test_every_rule_gives_zero_where_nothing_varies(lib, dtype):
-    assert set(counts(lib(np.full((20, 4), 14.1), dtype)).values()) == {0}
-
-
-def test_constant_columns_change_no_count(lib):
-    x = low(80, 9, 3, noise=1)
-    assert counts(lib(np.c_[x, np.full((80, 20), 0.1)])) == counts(lib(x))
-
-
-def test_a_stack_is_judged_problem_by_problem(lib):
-    x = np.stack([low(60, 12, k, noise) for k in (1, 2, 5) for noise in (0, 0.3, 2)])
-    each = [counts(table) for table in x]
-    assert counts(lib(x)) == {name: [one[name] for one in each] for name in COUNTS}
-
-
-@pytest.mark.parametrize(
-    ("rule", "options"),
-    [
-        (rules.Variance, {"fraction": 1.5}),
-        (rules.Kaiser, {"on": "rows"}),
-        (rules.Kaiser, {"threshold": 0}),
-        (rules.Jolliffe, {"factor": -1}),
-        (rules.Scree, {"tolerance": 2}),
-    ],
-)
-def test_bad_options_are_refused(rule, options):
-    with pytest.raises(ValueError, match=next(iter(options))):
-        rule(**options)

@@ -1,6 +1,7 @@
 """Run retention rules on one spectrum, and hold their results."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
 from importlib import import_module
 from importlib.util import find_spec
@@ -44,14 +45,14 @@ class Report(Mapping[str, Retention]):
 
     @cached_property
     def recommendation(self) -> Retention:
-        """The result of ``auto``, asked for or not; where it cannot apply, of the first rule."""
+        """The result of ``auto``, asked for or not."""
         for each in self.values():
             if each.rule == DEFAULT:
                 return each
         try:
             return _apply(RULES[DEFAULT], self._found)
-        except NotApplicableError:
-            return next(iter(self.values()))
+        except NotApplicableError:  # the rows are gone, but the eigenvalues can still be read
+            return _apply(RULES[DEFAULT], replace(self._found, columns=None))
 
     @property
     def n_components(self) -> Array:

@@ -46,9 +46,21 @@ def draw(report: "Report", kind: str, ax: Axes | None, options: dict[str, Any]) 
 
 def _prepare(ax: Axes | None, height: float = _HEIGHT) -> Axes:
     if ax is None:
-        ax = pyplot.subplots(figsize=(_WIDTH, height), layout="tight")[1]
+        ax = pyplot.subplots(figsize=(_WIDTH, height), layout="constrained")[1]
     ax.spines[["top", "right"]].set_visible(False)
     return ax
+
+
+def _panels(ax: Axes | None, strip: float) -> tuple[Axes, Axes]:
+    """Return the main axes, and a strip under them that shares their x axis."""
+    main = _HEIGHT - 0.4
+    if ax is None:
+        figure = pyplot.figure(figsize=(_WIDTH, _HEIGHT + strip + 0.3), layout="constrained")
+        ax, below = figure.subplots(2, sharex=True, height_ratios=[main, strip])
+    else:
+        below = make_axes_locatable(ax).append_axes("bottom", f"{strip / main:.0%}", 0.1, sharex=ax)
+        ax.tick_params(labelbottom=False)
+    return _prepare(ax), _prepare(below)
 
 
 def _verdict(report: "Report") -> str:
@@ -69,12 +81,12 @@ def _scree(
     }
     if rules is None and len(curves) > len(_COLOURS):
         curves = {name: curves[name] for name in _BEST_KNOWN if name in curves} or curves
-    strip = _ROW * (len(results) + 1)
-    ax = _prepare(ax, _HEIGHT + strip + 0.3)
+    ax, below = _panels(ax, _ROW * (len(results) + 1))
     ax.plot(places, values, color="black", linewidth=1.4, zorder=3)
     marked, size = (len(values), 5) if len(values) <= _FEW else (_FEW // 2, 3)
     for part, face in ((slice(min(k, marked)), "black"), (slice(k, marked), "white")):
-        ax.plot(places[part], values[part], "ko", mfc=face, ms=size, zorder=4, clip_on=log)
+        if len(places[part]):
+            ax.plot(places[part], values[part], "ko", mfc=face, ms=size, zorder=4, clip_on=log)
     if log:
         ax.set(xscale="log", yscale="log", xlim=(0.7, 1.3 * len(values)))
         # A few nearly empty directions should not flatten the rest.
@@ -88,10 +100,6 @@ def _scree(
     matrix = report.spectrum.matrix
     ax.set_ylabel("Eigenvalue" if matrix == "given" else f"Eigenvalue of the {matrix} matrix")
     ax.legend(frameon=False, fontsize="small", loc="lower left" if log else "upper right")
-    below = make_axes_locatable(ax).append_axes(
-        "bottom", size=f"{100 * strip / (_HEIGHT - 0.4):.0f}%", pad=0.12, sharex=ax
-    )
-    ax.tick_params(labelbottom=False)
     colours[report.recommendation.rule] = _ACCENT
     _counts(below, {name: each.n_components for name, each in results.items()}, colours)
     if log:
@@ -129,7 +137,6 @@ def _counts(ax: Axes, counts: dict[str, int], colours: dict[str, str]) -> None:
     ax.set_yticks(range(len(ordered)), ordered, size=size)
     ax.set(ylim=(len(ordered), -1), xlabel="Component")
     ax.tick_params(axis="y", length=0)
-    _prepare(ax)
 
 
 def _cumulative(report: "Report", ax: Axes | None) -> Axes:

@@ -1,6 +1,7 @@
 """The default rule: even out the columns' own noise, then count what stands above it."""
 
 from dataclasses import dataclass, replace
+from itertools import chain
 
 from pcr_kernels import Array
 
@@ -8,10 +9,11 @@ from ..columns import Columns
 from ..decomposition import Decomposition
 from ..moments import Moments
 from ..solvers import routes_for
-from .base import NotApplicableError, Rule, Verdict, value_at
+from ..solvers.judge import highest_rank
+from .base import Rule, Verdict, columns_of, value_at
 from .correlations import copies, has_full_rank, inverse_correlations, units_dominate
 from .floor import Floor
-from .noise import NO_NOISE, amend, noiseless
+from .noise import NO_NOISE, amend, noiseless, sides
 from .thresholds import MOST_VARIANCE
 
 
@@ -29,6 +31,7 @@ class Auto(Rule):
     """
 
     name = "auto"
+    reads_all = False  # it resolves what it reads on its own scale, where that is far cheaper
 
     def decide(self, found: Decomposition, /) -> Verdict:
         xp, columns = found.xp, found.columns
@@ -37,12 +40,12 @@ class Auto(Rule):
             floor, noise = Floor(found, evened=False), None
             reason = "eigenvalues above the noise, taken as equal in every column"
         else:
-            floor, noise = _even_out(found, columns)
+            floor, noise = _even_out(found, columns_of(found))
         level = xp.where(floor.level > 0, floor.level, 1.0)
         verdict = Verdict(
             count=floor.count,
             observed=floor.found.values / level,
-            threshold=xp.where(found.within_rank, floor.threshold / level, 0.0),
+            threshold=xp.where(floor.found.within_rank, floor.threshold / level, 0.0),
             measure="eigenvalue over the noise level",
             reason=reason,
         )
@@ -51,7 +54,7 @@ class Auto(Rule):
         if xp.any(absent):
             why = "there is no noise floor, so 95% of the variance is kept"
             verdict = amend(found, verdict, absent, MOST_VARIANCE.decide(found).count, why)
-        verdict = amend(found, verdict, exact, found.rank, NO_NOISE)
+        verdict = amend(found, verdict, exact, floor.found.rank, NO_NOISE)
         if columns is None or columns.scale:
             return verdict
         own = noise * floor.level * columns.variances
@@ -72,44 +75,66 @@ def _even_out(found: Decomposition, columns: Columns) -> tuple[Floor, Array]:
         direct = direct & sound
         noise = xp.where(direct[..., None], 1 / xp.linalg.diagonal(inverse), 1.0)
         del inverse
+    if xp.any(direct):
         values = backend.eigvalsh(columns.matrix(columns.standardising / xp.sqrt(noise)))
-        floor = Floor(_with_values(found, values, found.p))
-        # Columns in a near constraint, such as parts and their rounded total, predict even each
-        # other's noise, and each would pass for a component.
-        direct = direct & (~floor.undercut | floor.absent)
+        floor = Floor(_with_values(found, values, found.rank, found.p))
+        direct = direct & ~_constrained(floor)
         if xp.all(direct):
             return floor, noise
         noise = xp.where(direct[..., None], noise, 1.0)
-    if found.table is None and not moments.full:
-        raise NotApplicableError("a wide table's rows are needed, and this fit let go of them")
-    tall = found.p < found.n
-    if moments.full and xp.any(tall & ~has_full_rank(found)):
-        # Copies of a column share its noise. Weighted to sum to one column, they share nothing.
-        repeats = xp.where(tall[..., None], copies(columns), 1.0)
-    distinct = xp.round(xp.sum(xp.where(columns.varies, 1 / repeats, 0.0), axis=-1))
-
-    def read(noise: Array) -> Floor:
-        weights = 1 / xp.sqrt(xp.where(columns.varies, columns.variances, 1.0) * noise * repeats)
-        if xp.all(weights == 1):
-            return Floor(found)
-        routes = routes_for(columns.reweighted(weights), found.table)
-        other = next(one for one in routes if one.complete or xp.all(one.resolved >= found.rank))
-        return Floor(replace(_with_values(found, other.values, distinct), basis=other.basis))
-
-    floor = read(noise)
+    floor = _read(found, columns, noise, repeats)
+    dependent = (found.p < found.n) & ~has_full_rank(floor.found)
+    if moments.full and xp.any(dependent):
+        repeats = xp.where(dependent[..., None], copies(columns), 1.0)
+        if xp.any(repeats > 1):
+            floor = _read(found, columns, noise, repeats)
     settled = direct | floor.clean | noiseless(floor.found)
     if xp.all(settled):
         return floor, noise
     unpredicted = _unpredicted(floor, moments, repeats)
     noise = xp.where(settled[..., None] | ~columns.varies, noise, unpredicted)
     del floor  # and with it one square matrix
-    return read(noise), noise
+    return _read(found, columns, noise, repeats), noise
 
 
-def _with_values(found: Decomposition, values: Array, p: Array) -> Decomposition:
-    """The decomposition of the same table, and so of the same rank, under other weights."""
-    values = found.xp.where(found.within_rank & (values > 0), values, 0.0)
-    return replace(found, values=values, total=found.xp.sum(values, axis=-1), p=p)
+def _read(found: Decomposition, columns: Columns, noise: Array, repeats: Array) -> Floor:
+    """Decompose the standardised columns again, each over the root of its ``noise``.
+
+    Copies of a column share its noise. Weighted to sum to one column, they share nothing.
+    """
+    xp, weights = found.xp, 1 / found.xp.sqrt(noise * repeats)
+    routes = routes_for(Columns(columns.moments, scale=True).reweighted(weights), found.table)
+    known = [found] if columns.scale and xp.all(weights == 1) else []
+    # A few directions too small to resolve are as good as constraints, and not worth a pass.
+    enough = xp.minimum(found.rank, 9 * highest_rank(columns) // 10 + 1)
+    other = next(
+        one for one in chain(known, routes) if one.complete or xp.all(one.resolved >= enough)
+    )
+    distinct = xp.round(xp.sum(xp.where(columns.varies, 1 / repeats, 0.0), axis=-1))
+    return Floor(_with_values(other, other.values, other.resolved, distinct))
+
+
+def _with_values(found: Decomposition, values: Array, rank: Array, p: Array) -> Decomposition:
+    xp = found.xp
+    kept = found.positions <= xp.astype(rank, xp.float64)[..., None]
+    values = xp.where(kept & (values > 0), values, 0.0)
+    return replace(found, values=values, total=xp.sum(values, axis=-1), rank=rank, p=p)
+
+
+def _constrained(floor: Floor) -> Array:
+    """Whether a near constraint, such as parts and their rounded total, spoilt the inverse.
+
+    Its columns predict even each other's noise, so each would pass for a component. The sign is
+    a last eigenvalue far under the floor or, where there is no floor, one that makes up much of
+    the evened inverse's trace, which is p.
+    """
+    found = floor.found
+    short, long = sides(found)
+    last = value_at(found, found.values, short - 1)
+    lower_edge = floor.level * (1 - found.xp.sqrt(short / long)) ** 2
+    return found.exceeds(
+        found.xp.where(floor.absent[..., None], 20 / short, lower_edge / 2.5), last
+    )[..., 0]
 
 
 def _unpredicted(floor: Floor, moments: Moments, repeats: Array) -> Array:
@@ -129,11 +154,11 @@ def _unpredicted(floor: Floor, moments: Moments, repeats: Array) -> Array:
     def total(among: Array, power: int) -> Array:
         return (xp.where(among, values**power, 0.0) @ squares)[..., 0, :] * repeats
 
-    if moments.full:  # sums over the rest lose no digits, and leave out exact constraints
+    share, residual = 1 - total(first, 0), xp.clip(1 - total(first, 1), min=moments.error)
+    if moments.full:  # sums over the rest lose no digits, and leave out a tall table's constraints
         rest = found.within_rank[..., None, :] & ~first
-        share, residual = total(rest, 0), total(rest, 1)
-    else:
-        share, residual = 1 - total(first, 0), xp.clip(1 - total(first, 1), min=moments.error)
+        residual = total(rest, 1)
+        share = xp.where((found.p < found.n)[..., None], total(rest, 0), share)
     pooled = xp.where(residual > 0, share * share / residual, 0.0)
     return xp.clip(1 / (total(first, -1) + pooled), max=1.0)
 
@@ -141,13 +166,12 @@ def _unpredicted(floor: Floor, moments: Moments, repeats: Array) -> Array:
 def _is_exact(found: Decomposition, floor: Floor) -> Array:
     """Whether the rank is so far short of the table's shape that no noise can be present."""
     xp, even = found.xp, floor.found
-    rank, highest = xp.astype(found.rank, xp.float64), xp.minimum(even.n - 1, even.p)
+    rank, highest = xp.astype(even.rank, xp.float64), xp.minimum(even.n - 1, even.p)
     # A few empty directions are only constraints, such as rows that sum to zero.
     short = (highest - rank >= 2) & (rank <= 0.9 * highest) & ~(floor.at_cliff & (floor.count > 0))
-    only_copies = noiseless(found) & (
-        (floor.count == 0) | (2 * rank < found.p) & (found.p < found.n)
-    )
-    return noiseless(even) | short | only_copies
+    # Copies were merged to read the floor, but most columns being copies is itself a low rank.
+    copied = (2 * rank < found.p) | ((2 * rank == found.p) & (floor.count == 0))
+    return noiseless(even) | short | (copied & (found.p < found.n))
 
 
 def _outranks(found: Decomposition, noise: Array, count: Array) -> Array:

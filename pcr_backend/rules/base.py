@@ -170,6 +170,15 @@ def value_at(found: Decomposition, values: Array, index: Array) -> Array:
     return xp.take_along_axis(values, index, axis=-1)
 
 
+def columns_of(found: Decomposition) -> Columns:
+    """Return the columns, for a rule that needs eigenvectors or decomposes the table again."""
+    if found.columns is None:
+        raise NotApplicableError("it needs the eigenvectors, not the eigenvalues alone")
+    if found.table is None and not found.columns.moments.full:
+        raise NotApplicableError("it needs a wide table's rows, and this fit let go of them")
+    return found.columns
+
+
 def rows_of(found: Decomposition) -> tuple[Table, Columns]:
     """Return the table itself, for a rule that `needs_rows`."""
     if found.table is None or found.columns is None:

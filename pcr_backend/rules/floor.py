@@ -34,7 +34,8 @@ class Floor:
         self.found, (rank, _) = found, sides(found)
         means, after = tail_means(found), following(found, values)
         # In a wide table, the noise of p columns is packed into n - 1 eigenvalues.
-        self._noise = means * xp.clip((found.n - 1) / found.p, max=1.0)[..., None]
+        self._packing = xp.clip((found.n - 1) / found.p, max=1.0)[..., None]
+        self._noise = means * self._packing
         self.threshold = xp.maximum(
             tracy_widom_edge(found, ALPHA) * means, MARGIN * following(found, self._noise)
         )
@@ -65,15 +66,17 @@ class Floor:
         found, xp = self.found, self.found.xp
         excess, error = self._excess()
         # A floor whose variances differ by under a sixth, the root of 0.03, is still a floor.
-        smooth = (
-            (excess > 0.03) & (excess > 4 * error) & found.exceeds(SLOPE * self._next, self._last)
-        )
+        uneven = xp.abs(excess) > xp.maximum(0.03 * self._packing, 4 * error)
+        smooth = uneven & found.exceeds(SLOPE * self._next, self._last)
         absent = self.absent[..., None] & (smooth | (2 * self._k > sides(found)[0]))
         # Noise that is correlated, or uneven among the rows, is a broader floor, but still ends
         # near the edge that its own spread implies. A decline has a long tail past that edge.
-        edge = SLOPE * value_at(found, means, cliff) * (1 + xp.sqrt(self._spread(cliff))) ** 2
+        spread = xp.clip(self._spread(cliff), max=1.0)  # as broad as a square table's, and no more
+        edge = 1.1 * value_at(found, means, cliff) * (1 + xp.sqrt(spread)) ** 2
         last, after = (value_at(found, found.values, each) for each in (cliff - 1, cliff))
-        broad = absent & (cliff > 0) & found.exceeds(edge, after) & found.exceeds(last, edge)
+        broad = (
+            absent & (cliff > 0) & found.exceeds(edge, after) & found.exceeds(last, CLIFF * edge)
+        )
         self.threshold = xp.where(broad, edge, self.threshold)
         self._cut(xp.where(broad, cliff, self._k))
         self.absent = (absent & ~broad)[..., 0]
@@ -95,11 +98,3 @@ class Floor:
         """Whether white noise follows a break, so that no better evening could move the count."""
         excess, error = self._excess()
         return self.at_cliff & (excess < 3 * error)[..., 0]
-
-    @property
-    def undercut(self) -> Array:
-        """Whether a tall table's last eigenvalue is far under the least that its noise gives."""
-        found = self.found
-        short, long = sides(found)
-        least = self.level * (1 - found.xp.sqrt(short / long)) ** 2
-        return found.exceeds(least, 2.5 * value_at(found, found.values, short - 1))[..., 0]

@@ -12,13 +12,13 @@ from pcr_kernels import Array, spans
 from ..decomposition import Decomposition
 from ..rows import Rows
 from .base import (
-    NotApplicableError,
     Rule,
     Verdict,
     above,
     check_one_of,
     check_share,
     check_whole,
+    columns_of,
     rows_of,
 )
 from .noise import mean_eigenvalue, unless_noiseless
@@ -96,8 +96,11 @@ class Parallel(Rule):
 
     def _wishart(self, found: Decomposition, freedom: float) -> Draw:
         """Draw the R of a normal table's QR decomposition (Bartlett, 1933), not the table."""
-        generator, p = np.random.default_rng(self.random_state), found.n_features
-        lengths, normals = generator.spawn(2)  # apart, so that batching cannot change the draws
+        seeds, p = (
+            np.random.default_rng(self.random_state).integers(2**63, size=2),
+            found.n_features,
+        )
+        lengths, normals = map(np.random.default_rng, seeds)  # apart: batching changes no draw
         diagonal = np.arange(min(ceil(freedom), p))
         upper = np.flatnonzero(diagonal[:, None] < np.arange(p))
 
@@ -177,12 +180,10 @@ class DeterministicParallel(Rule):
         return 1000.0 * found.values.shape[-1] * found.n_features
 
     def decide(self, found: Decomposition, /) -> Verdict:
-        what, left = "the edge of independent columns", _variances(found)[..., None, :]
+        what = "the edge of independent columns"
         if not self.deflate:
-            return above(found, self._edge(found, left, 0), what)
-        if found.columns is None:
-            raise NotApplicableError("deflation needs the eigenvectors; set deflate=False")
-        xp, m = found.xp, found.values.shape[-1]
+            return above(found, self._edge(found, _variances(found)[..., None, :], 0), what)
+        xp, m, left = found.xp, found.values.shape[-1], columns_of(found).variances[..., None, :]
         levels, done = [self._edge(found, left, 0)], 0
         # Eigenvectors are dear, so fetch more only while some problem still accepts them all.
         while done < m - 1 and xp.any(

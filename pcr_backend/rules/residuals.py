@@ -7,10 +7,10 @@ from pcr_kernels import Array
 from ..decomposition import Decomposition
 from .base import (
     Bounded,
-    NotApplicableError,
     Rule,
     Verdict,
     check_one_of,
+    columns_of,
     first_peak,
     following,
     leading_run,
@@ -47,14 +47,12 @@ class Map(Bounded):
         return found.n_features * m * m * (m / 3 + 50)
 
     def decide(self, found: Decomposition, /) -> Verdict:
-        if found.columns is None:
-            raise NotApplicableError("it needs the eigenvectors, not the eigenvalues alone")
+        variances = columns_of(found).variances
         xp, rank, p = found.xp, sides(found)[0], found.p[..., None]
         most, size = self.bound(found, rank, rank - 1), max(int(xp.max(found.rank)), 1)
         roots = xp.sqrt(found.values[..., :size, None]) * found.backend.put(found.vectors(size))
         traces = [
-            self._trace(found, roots[..., k:, :], found.columns.variances)
-            for k in range(int(xp.max(most)) + 1)
+            self._trace(found, roots[..., k:, :], variances) for k in range(int(xp.max(most)) + 1)
         ]
         average = xp.clip(xp.stack(traces, axis=-1) - p, min=0.0) / (p * (p - 1))
         curve, valid = searched(found, average, most)
