@@ -18,6 +18,7 @@ def main() -> int:
     parser.add_argument("--rehearse", action="store_true", help="run the same code on the CPU")
     parser.add_argument("--only", choices=["shared", "device", "kernel", "benchmark", "tune"])
     options = parser.parse_args()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the step is stopped too
     probe = [sys.executable, "-c", "import torch; exit(not torch.cuda.is_available())"]
     if not options.rehearse and subprocess.run(probe).returncode:
         parser.exit(2, "PyTorch sees no CUDA GPU. --rehearse runs the same code on the CPU.\n")
