@@ -50,6 +50,6 @@ def _describe(error: Exception) -> str:
         )
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}."
-    if isinstance(error, ValueError | MemoryError | RuntimeError) and str(error):
+    if isinstance(error, ValueError | MemoryError | RuntimeError | OSError) and str(error):
         return str(error)
     return f"{type(error).__name__}: {error}"

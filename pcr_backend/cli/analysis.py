@@ -38,7 +38,7 @@ def analyse(options: Namespace, scratch: Path, drafts: dict[str, Path], summary:
     # The gaps of a published matrix are its other triangle.
     gathered = Gathered(table, "impute" if options.n_samples else options.missing or "drop")
     whole = options.target or options.missing == "impute" or getattr(choice, "needs_rows", False)
-    values = gathered.rows(scratch / "rows" if whole else None)
+    values = gathered.rows(scratch / "rows", whole=bool(whole))
     x = imputer = regression = None
     if options.n_samples is not None:
         found = _of_matrix(values, options)
@@ -72,7 +72,8 @@ def analyse(options: Namespace, scratch: Path, drafts: dict[str, Path], summary:
             regression = fit(k or choice)
         # Where a rule keeps nothing, the library falls back on a share of the variance.
         kept = k or (1 if regression is not None else choice or resolve(DEFAULT))
-        model = Projection.of(choose(iter([found._decomposition]), kept), whiten=False)
+        with found._decomposition.backend.guard():
+            model = Projection.of(choose(iter([found._decomposition]), kept), whiten=False)
         for message in model.warnings:
             summary.note(message)
         _write(drafts, table, model, regression, imputer, options)

@@ -21,7 +21,7 @@ MISSING = (
     *("#N/A", "#NA", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"),
 )
 _CURRENCY = r"^([+-]?)[$€£¥] ?| ?[$€£¥]$"
-_GROUP_MARKS = {".": ", '\N{RIGHT SINGLE QUOTATION MARK}", ",": ". '"}
+_OTHER_MARK = {".": ",", ",": "."}
 
 
 @dataclass(frozen=True)
@@ -30,9 +30,13 @@ class Spelling:
 
     decimal: str = "."
     missing: Sequence[str] = MISSING
+    #: False where no cell showed the mark, so that a later 1,234 could mean either.
+    settled: bool = True
 
     def read(self, cells: Cells) -> tuple[Numbers, Mask]:
         """Return the cells' values, NaN where there is none, and which cells are text."""
+        if not cells.size:
+            return np.empty(cells.shape), np.empty(cells.shape, dtype=bool)
         text = series(cells)
         values = np.full(cells.size, np.nan)
         is_text = np.zeros(cells.size, dtype=bool)
@@ -49,9 +53,14 @@ class Spelling:
         is_text[rest] = ~gap & np.isnan(values[rest])
         return values.reshape(cells.shape), is_text.reshape(cells.shape)
 
+    def misspelt(self, cells: Cells) -> Mask:
+        """Tell which cells would be numbers with the other decimal mark."""
+        return ~np.isnan(Spelling(_OTHER_MARK[self.decimal]).read(cells)[0])
+
     def _written_out(self, text: pl.Series) -> Numbers:
         """Read numbers as a spreadsheet shows them: grouped, as money or as percentages."""
-        group, mark = f"[{_GROUP_MARKS[self.decimal]}]", f"[{self.decimal}]"
+        other = _OTHER_MARK[self.decimal] * self.settled
+        group, mark = f"[{other} '\N{RIGHT SINGLE QUOTATION MARK}]", f"[{self.decimal}]"
         whole = rf"([0-9]+|[1-9][0-9]{{0,2}}({group}[0-9]{{3}})+)"
         number = rf"(?i)^[+-]?(({whole}({mark}[0-9]*)?|{mark}[0-9]+)(e[+-]?[0-9]+)?|inf(inity)?)$"
         percent = text.str.ends_with("%").to_numpy()
@@ -75,23 +84,33 @@ def grid(records: Sequence[Sequence[str]], width: int = 0) -> Cells:
     return cells
 
 
+def matches(cells: Cells, pattern: str) -> Mask:
+    """Tell which cells hold a match of a regular expression."""
+    if not cells.size:  # even an empty query waits for Polars to finish parsing the next block
+        return np.empty(cells.shape, dtype=bool)
+    return series(cells).str.contains(pattern).to_numpy().reshape(cells.shape)
+
+
 def filled(cells: Cells) -> Mask:
     """Tell which cells hold more than white space."""
-    return (series(cells).str.strip_chars() != "").to_numpy().reshape(cells.shape)
+    return matches(cells, r"\S")
 
 
-def decimal_mark(cells: Cells, *, points_may_group: bool) -> str:
-    """Return the decimal mark that most cells need, and refuse to guess at 1,234."""
-    text = series(cells)
-    marked = cells.ravel()[text.str.contains("[.,]").to_numpy()][:20_000]
+def spelling_of(
+    cells: Cells, decimal: str | None, missing: Sequence[str], *, points_may_group: bool = False
+) -> Spelling:
+    """Take the decimal mark that most cells need, unless it is given. Refuse to guess at 1,234."""
+    if decimal:
+        return Spelling(decimal, missing)
+    marked = cells[matches(cells, "[.,]")][:20_000]
     point, comma = (Spelling(mark).read(marked)[0] for mark in ".,")
     votes = int(np.isnan(comma).sum()) - int(np.isnan(point).sum())
     if votes:
-        return "." if votes > 0 else ","
+        return Spelling("." if votes > 0 else ",", missing)
     for cell in marked[~np.isnan(point) & ~np.isnan(comma)]:
         if "," in cell or points_may_group:
             raise ValueError(
                 f"{cell.strip()!r} could be a decimal or a number of thousands, and no other "
                 "cell settles it. Give the decimal mark: --decimal . or --decimal ,"
             )
-    return "."
+    return Spelling(".", missing, settled=False)

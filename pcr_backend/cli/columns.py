@@ -122,36 +122,37 @@ def _plain(name: str) -> str:
 
 def _not_measurements(head: Head, *, look_for_ids: bool) -> dict[int, str]:
     """Sort out text, dates, ids and empty columns. A mostly numeric column is a measurement."""
-    n_numbers = (~np.isnan(head.values)).sum(axis=0)
-    n_text = head.is_text.sum(axis=0)
-    whole = ~np.any(head.values != np.floor(head.values), axis=0, where=np.isfinite(head.values))
-    aside: dict[int, str] = {}
-    for index in np.flatnonzero(whole | (n_text > n_numbers)).tolist():
+    n_numbers, n_text = head.is_number.sum(axis=0), head.is_text.sum(axis=0)
+    known = np.isfinite(head.values)
+    whole = np.all(head.values == np.floor(head.values), axis=0, where=known) & known.any(axis=0)
+    # Days since 1900, seconds since 1970 and 20260301 are all large.
+    large = np.all(head.values > 10_000, axis=0, where=known)
+    filled = np.flatnonzero(n_numbers + n_text).tolist()
+    aside = dict.fromkeys(sorted(set(range(len(head.names))).difference(filled)), "empty")
+    for index in filled:
         name = head.names[index]
         if n_text[index] > n_numbers[index] or (n_text[index] and _ID_NAME.search(name)):
             words = head.cells[head.is_text[:, index], index]
             aside[index] = "date" if all(map(_DATE.match, words[:20])) else "text"
-        elif not n_numbers[index]:
-            aside[index] = "empty"
-        elif _DATE_NAME.search(name):
+        elif large[index] and _DATE_NAME.search(name):
             aside[index] = "date"
-        elif look_for_ids and _is_id(head, index):
+        elif look_for_ids and whole[index] and _is_id(head, index, filled[:2]):
             aside[index] = "id"
     return aside
 
 
-def _is_id(head: Head, index: int) -> bool:
+def _is_id(head: Head, index: int, leading: list[int]) -> bool:
     """Judge a column of whole numbers. Being sorted or evenly spaced is not enough."""
     name = head.names[index]
     if _ID_NAME.search(name):
         return True
-    if index > 0 and not _LIKELY_ID_NAME.match(name):
+    if index != leading[0] and not _LIKELY_ID_NAME.match(name):
         return False
     values = _sorted_values(head, index)
     if np.any(np.diff(values) == 0):
         return False
     # A blank heading among named ones is how pandas and R write their index.
-    if _LIKELY_ID_NAME.match(name) or (head.unnamed[0] and not head.unnamed.all()):
+    if _LIKELY_ID_NAME.match(name) or (head.unnamed[index] and not head.unnamed.all()):
         return True
     # The first column counts the rows, unless it holds years, or ranks like its neighbour.
     start = values[0]
@@ -159,7 +160,7 @@ def _is_id(head: Head, index: int) -> bool:
         len(values) >= 5
         and np.all(np.diff(values) == 1)
         and (start in (0, 1) or (start >= 100 and not 1500 <= start <= 2200))
-        and not (len(head.names) > 1 and np.array_equal(values, _sorted_values(head, 1)))
+        and not any(np.array_equal(values, _sorted_values(head, other)) for other in leading[1:])
     )
 
 

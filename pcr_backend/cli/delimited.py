@@ -16,7 +16,7 @@ import clevercsv
 import numpy as np
 import polars as pl
 
-from .cells import Spelling, decimal_mark, grid, series
+from .cells import grid, matches, spelling_of
 from .source import MIN_HEAD_ROWS, Block, Source, head_rows
 
 _BLOCK_BYTES = 8 << 20
@@ -43,41 +43,47 @@ class Delimited(Source):
             self._first = self._records(lines, stream, 0)
             self._resume_at = stream.tell()
         self.head = self._first[: head_rows(max(map(len, self._first), default=0))]
-        decimal = decimal or decimal_mark(grid(self.head), points_may_group=self._delimiter == ";")
-        self.spelling = Spelling(decimal, missing)
+        european = self._delimiter == ";"
+        self.spelling = spelling_of(grid(self.head), decimal, missing, points_may_group=european)
 
     def blocks(self, width: int, numeric: Sequence[int]) -> Iterator[Block]:
         """Yield the rows read at the start, then the rest of the file."""
         width = max(width, len(self.head[-1]))
-        bare = self._bare(width, numeric)
         # Each column of each block has a fixed cost, so a wide file takes larger blocks.
         size = _BLOCK_BYTES * min(1 + width // 2000, 4)
         total = self._path.stat().st_size
         n_rows = len(self._first)
+        # Each spelling of a gap slows Polars down, so it is told only those that have come up.
+        gaps = self._gaps_in(self._first)
+        bare = self._bare(width, numeric, gaps)
         with opened(self._path) as (stream, file):
             stream.seek(self._resume_at)
             yield Block.of_records(self._first, width, file.tell() / total)
             while data := stream.read(size) + stream.readline():
-                # Polars takes 1.234 for a decimal even where the decimal mark is a comma.
-                typed = [] if self.spelling.decimal == "," and b"." in data else bare
-                frame = self._quickly(data, width, typed)
+                frame = self._quickly(data, width, bare, gaps)
                 if frame is not None:
-                    block = Block.of_frame(frame, typed, file.tell() / total)
+                    block = Block.of_frame(frame, bare, file.tell() / total)
                 else:
                     records = self._records(_lines(data), stream, n_rows)
+                    gaps |= self._gaps_in(records)
                     block = Block.of_records(records, width, file.tell() / total)
                 n_rows += len(block.text)
                 yield block
 
-    def _bare(self, width: int, numeric: Sequence[int]) -> list[int]:
+    def _bare(self, width: int, numeric: Sequence[int], gaps: set[str]) -> list[int]:
         """Pick the numeric columns written without grouping, units or padding."""
         cells = grid(self.head[len(self.head) // 2 :], width)[:, numeric]
-        text = series(cells)
-        number = rf"^[0-9eE+\-{self.spelling.decimal}]*$"
-        fits = (text.str.contains(number) | text.is_in(self.spelling.missing)).to_numpy()
-        return np.compress(fits.reshape(cells.shape).all(axis=0), numeric).tolist()
+        fits = matches(cells, rf"^[0-9eE+\-{self.spelling.decimal}]*$")
+        fits = fits | np.isin(cells, list(gaps))
+        return np.compress(fits.all(axis=0), numeric).tolist()
 
-    def _quickly(self, data: bytes, width: int, typed: Sequence[int]) -> pl.DataFrame | None:
+    def _gaps_in(self, records: list[list[str]]) -> set[str]:
+        words = {word.lower() for word in self.spelling.missing if word}
+        return {cell for cell in set().union(*records) if cell.lower() in words}
+
+    def _quickly(
+        self, data: bytes, width: int, typed: Sequence[int], gaps: set[str]
+    ) -> pl.DataFrame | None:
         """Parse a block with Polars, or return None if it needs a closer look."""
         if b'"' in data and data.count(b'"') % 2:
             return None
@@ -93,16 +99,21 @@ class Delimited(Source):
             empty_string_is_null=False,
         )
         try:
-            frame = read(null_values=[word for word in self.spelling.missing if word])
+            frame = read(null_values=sorted(gaps) or None)
             # NA is a gap among numbers, but among labels it is Namibia.
             lost = [
                 j
                 for j, name in enumerate(names)
                 if types[name] == pl.String and frame[name].has_nulls()
             ]
-            return frame.with_columns(read(columns=lost)) if lost else frame
+            frame = frame.with_columns(read(columns=lost)) if lost else frame
         except pl.exceptions.PolarsError:
             return None
+        # Polars takes 1.234 for a decimal even where the decimal mark is a comma.
+        if self.spelling.decimal == "," and b"." in data:
+            in_text = frame.select(pl.col(pl.String).str.count_matches(".", literal=True).sum())
+            return frame if in_text.to_numpy().sum() == data.count(b".") else None
+        return frame
 
     def _records(self, lines: list[str], stream: IO[bytes], n_before: int) -> list[list[str]]:
         """Split lines into cells, reading on in `stream` to finish a quoted cell."""
@@ -137,6 +148,9 @@ def _lines(data: bytes) -> list[str]:
 
 
 def _sniff(lines: list[str]) -> str:
-    sample = "".join(line[:2000].rstrip("\n") + "\n" for line in lines[:40]).replace("\0", "")
-    dialect = clevercsv.Sniffer().sniff(sample, delimiters=[",", ";", "\t", "|", " "])
+    lines = [line[:2000].rstrip("\n") for line in lines if not line.startswith("#")]
+    sample = "\n".join(lines[:20] + lines[20:][-20:]).replace("\0", "")
+    # Every title has spaces, so they count only where nothing else could part the cells.
+    marks = [mark for mark in ",;\t|" if mark in sample] or [" "]
+    dialect = clevercsv.Sniffer().sniff(sample, delimiters=marks)
     return (dialect and dialect.delimiter) or ","

@@ -15,7 +15,7 @@ import polars as pl
 from numpy.typing import NDArray
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
-from .cells import MISSING, Cells, Spelling, decimal_mark
+from .cells import MISSING, Cells, Spelling, spelling_of
 from .delimited import Delimited, opened
 from .source import Block, Source, head_rows
 
@@ -61,7 +61,7 @@ class Workbook(Source):
             raise ValueError(f"{path.name} is not a readable workbook ({error}).") from None
         head = self._rows[: head_rows(len(self._rows[0]))]
         typed_in = np.array([cell for row in head for cell in row if type(cell) is str], object)
-        self.spelling = Spelling(decimal or decimal_mark(typed_in, points_may_group=False), missing)
+        self.spelling = spelling_of(typed_in, decimal, missing)
         self.head = self._text(head)
 
     def _pick(self, book: CalamineWorkbook, sheet: str | None) -> Sequence[Sequence[object]]:
@@ -115,7 +115,7 @@ class Parquet(Source):
         self._typed = {j for j, dtype in enumerate(schema.dtypes()) if dtype.is_numeric()}
         head = Block.of_frame(self._scan.head(head_rows(len(schema))).collect(), [], 0).text
         typed_in = np.delete(head, list(self._typed), axis=1)
-        self.spelling = Spelling(decimal or decimal_mark(typed_in, points_may_group=False), missing)
+        self.spelling = spelling_of(typed_in, decimal, missing)
         self.head = [
             [
                 c.replace(".", self.spelling.decimal) if j in self._typed else c

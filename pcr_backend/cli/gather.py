@@ -8,6 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
+from pcr_kernels import host
+
 from .cells import Cells, Numbers
 from .columns import listing
 from .source import Batch
@@ -40,23 +42,23 @@ class Gathered:
     def describe_gaps(self) -> str:
         return listing([f"{name} ({count:,})" for name, count in self.gaps().items()])
 
-    def rows(self, spill: Path | None = None) -> Numbers | Iterator[Numbers]:
-        """Return the kept rows. Too many to hold are streamed, or mapped from the file `spill`."""
+    def rows(self, spill: Path, *, whole: bool) -> Numbers | Iterator[Numbers]:
+        """Return the kept rows. Too many to hold come as a stream, or else mapped from `spill`."""
         width = len(self._names)
         batches = self._batches()
         # A table only a few times as long as it is wide is smaller than a stream's p x p matrices.
-        most = max(_HELD_CELLS // width, 4 * width)
+        wanted = max(_HELD_CELLS // width, 4 * width)
+        most = min(wanted, host.free_bytes() // 64 // width)
         first = next(_regrouped(batches, most))
         if len(first) < most:
             return first
-        # Merging a batch costs p x p, which must not outweigh measuring it.
-        stream = chain([first], _regrouped(batches, width))
-        if spill is None:
-            return stream
+        if not whole and most == wanted:
+            # Merging a batch costs p x p, which must not outweigh measuring it.
+            return chain([first], _regrouped(batches, width))
         with spill.open("wb") as file:
-            for values in stream:
+            for values in chain([first], batches):
                 file.write(np.ascontiguousarray(values).data)
-        return np.memmap(spill, values.dtype, "r", shape=(self.n_kept, width))
+        return np.memmap(spill, first.dtype, "r", shape=(self.n_kept, width))
 
     def counting(self, batches: Iterator[Batch]) -> Iterator[Batch]:
         """Count gaps, but pass on every row."""

@@ -26,7 +26,8 @@ class Head:
     first_row: int  # rows are numbered from 1, as in a spreadsheet
     cells: Cells  # (rows, columns)
     values: Numbers  # (rows, columns)
-    is_text: Mask  # (rows, columns)
+    is_number: Mask  # (rows, columns): with either decimal mark
+    is_text: Mask  # (rows, columns): neither a number nor a gap
     notes: list[str]
 
 
@@ -48,21 +49,24 @@ def read_head(source: Source, *, header: bool | None, skip_rows: Sequence[range]
         raise ValueError("the table has no rows.")
     cells, counts, rows = cells[used], counts[used], rows[used]
     values, is_text = source.spelling.read(cells)
+    # A column with the wrong decimal mark is still a column of numbers, and gets an error.
+    is_number = ~np.isnan(values)
+    is_number[is_text] = source.spelling.misspelt(cells[is_text])
+    is_text &= ~is_number
     notes = list(source.notes)
     start, first_row, names = 0, 1, source.names
 
     if names is None:
-        # A title fills few cells, and no more than half of them with numbers.
-        full = counts > np.quantile(counts, 0.75) / 2
-        start = int(np.argmax(full | (np.isfinite(values).sum(axis=1) > np.maximum(counts / 2, 1))))
-        if start and header is not False:
-            notes.append(f"Skipped {start} row{'s' * (start > 1)} of titles above the table.")
-        start *= header is not False
-        first_row, names = int(rows[start]), source.head[rows[start] - 1]
+        start = 0 if header is False else _titles(counts, is_number.sum(axis=1))
         if header is None:
-            header = _is_header(cells[start], values[start:], is_text[start:], first_row)
+            header = _is_header(cells[start], values[start:], is_text[start:], rows[start])
+            if not header and start and counts[start - 1] > 1:  # no title: a header that is short
+                header, start = True, start - 1
             if not header:
                 notes.append("The first row holds numbers, so the table was read without a header.")
+        if start:
+            notes.append(f"Skipped {start} row{'s' * (start > 1)} of titles above the table.")
+        first_row, names = int(rows[start]), source.head[rows[start] - 1]
         if header:
             start, first_row = start + 1, first_row + 1
             names = _aligned(names, [source.head[row - 1] for row in rows[start:]])
@@ -79,9 +83,16 @@ def read_head(source: Source, *, header: bool | None, skip_rows: Sequence[range]
         first_row=first_row,
         cells=cells[sample],
         values=values[sample],
+        is_number=is_number[sample],
         is_text=is_text[sample],
         notes=notes,
     )
+
+
+def _titles(n_filled: NDArray[np.intp], n_numbers: NDArray[np.intp]) -> int:
+    """Count the leading rows that fill few cells, and no more than half of those with numbers."""
+    usual = np.median(n_filled[n_numbers >= 0.6 * n_numbers.max()])
+    return int(np.argmax((n_filled > usual / 2) | (n_numbers > np.maximum(n_filled / 2, 1))))
 
 
 def _is_header(cells: Cells, values: Numbers, is_text: Mask, row: int) -> bool:
@@ -118,11 +129,14 @@ def _ordered(row: Numbers) -> bool:
 def _aligned(names: list[str], records: list[list[str]]) -> list[str]:
     """Line the header up with the rows in the two layouts where it is off by one."""
     lengths = {len(record) for record in records}
-    # R's write.table leaves the column of row names out of the header.
+    labels = [record[0] for record in records]
+    numbers = [int(label) for label in labels if label.removeprefix("-").isdecimal()]
+    # R's write.table leaves the column of row names, or row numbers, out of the header.
     if (
         lengths == {len(names) + 1}
         and any(record[-1].strip() for record in records)
-        and len({record[0] for record in records}) == len(records)
+        and len(set(labels)) == len(labels)
+        and numbers == sorted(numbers)
     ):
         return ["", *names]
     # NumPy's savetxt writes the header as a comment.

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import os
-import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import polars as pl
 
+from ..files import replacing
 from .cells import Cells, Numbers, series
 
 _SHEET_ROWS, _SHEET_COLUMNS = 1_048_576, 16_384
@@ -23,26 +22,15 @@ def staged(
     outputs: Mapping[str, Path], inputs: Sequence[os.stat_result]
 ) -> Iterator[dict[str, Path]]:
     """Yield a draft path for each option's file, and move them into place if all goes well."""
-    targets = {flag: path.resolve() for flag, path in outputs.items()}
-    if len(set(targets.values())) < len(targets):
+    if len({path.resolve() for path in outputs.values()}) < len(outputs):
         raise ValueError("two outputs have the same file name. Give each its own.")
+    for flag, path in outputs.items():
+        if path.exists() and any(os.path.samestat(path.stat(), read) for read in inputs):
+            raise ValueError(f"--{flag} {path} would replace the input. Pick another name.")
+        if path.exists() and not path.is_file():
+            raise ValueError(f"--{flag} {path} is not a plain file. Pick another name.")
     with ExitStack() as stack:
-        drafts = {}
-        for flag, path in targets.items():
-            if path.exists() and any(os.path.samestat(path.stat(), read) for read in inputs):
-                raise ValueError(
-                    f"--{flag} {outputs[flag]} would replace the input. Pick another name."
-                )
-            if not path.parent.is_dir() or (path.exists() and not path.is_file()):
-                raise ValueError(f"--{flag} {outputs[flag]} is not a file in a folder that exists.")
-            # A rename is atomic only within one file system, so the draft lies beside its target.
-            folder = stack.enter_context(TemporaryDirectory(prefix=".pcr-", dir=path.parent))
-            drafts[flag] = Path(folder) / outputs[flag].name
-        yield drafts
-        for flag, path in targets.items():
-            if path.exists():
-                shutil.copymode(path, drafts[flag])
-            drafts[flag].replace(path)
+        yield {flag: stack.enter_context(replacing(path)) for flag, path in outputs.items()}
 
 
 def frame(

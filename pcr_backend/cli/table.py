@@ -108,25 +108,35 @@ class Table:
             return values
         row, place = np.argwhere(is_text)[0]
         number, name, cell = rows[row], self.head.names[columns[place]], cells[row, place].strip()
+        spelling = self._source.spelling
+        if spelling.misspelt(cells[row, [place]])[0]:
+            raise ValueError(
+                f"row {number}, column {name!r} holds {cell!r}, but the table was read with the "
+                f"decimal mark {spelling.decimal!r}. Correct the cell, give --decimal, or leave "
+                f"it out with --skip-rows {number} or --exclude {name!r}."
+            )
         if is_text[row].sum() > max(len(self.columns.numeric) / 2, 1):
-            above = f", or --skip-rows 1-{number - 1} if it holds the column names"
             raise ValueError(
                 f"row {number} has text where numbers are due ({cell[:40]!r} under {name!r}), like "
-                f"a row of units or a second header. Leave it out with --skip-rows {number}"
-                f"{above if number < self.head.first_row + 10 else ''}."
+                f"a row of units or a second header. {self._skip_advice(number)}"
             )
         raise ValueError(
-            f"row {number}, column {name!r} holds {cell[:40]!r}, which is not a number with the "
-            f"decimal mark {self._source.spelling.decimal!r}. Correct it, treat it as missing "
-            f"with --na, or leave it out with --skip-rows {number} or --exclude {name!r}."
+            f"row {number}, column {name!r} holds {cell[:40]!r}, which is not a number. Correct "
+            f"it, treat it as missing with --na, or leave it out with --skip-rows {number} or "
+            f"--exclude {name!r}."
         )
+
+    def _skip_advice(self, row: int) -> str:
+        above = f", or use --skip-rows 1-{row - 1} if it holds the column names"
+        near_top = row < self.head.first_row + 30
+        return f"Leave it out with --skip-rows {row}{above if near_top else ''}."
 
     def _check_width(self, beyond: Cells, rows: NDArray[np.intp]) -> None:
         for row in rows[filled(beyond).any(axis=1)][:1]:
             raise ValueError(
-                f"row {row} has more cells than the table's {len(self.head.names)} columns: a "
-                "cell may hold the delimiter without being quoted. Correct it, give --delimiter, "
-                f"or leave it out with --skip-rows {row}."
+                f"row {row} has more cells than the table's {len(self.head.names)} columns. A "
+                "cell may hold the delimiter without being quoted, or --delimiter may be needed. "
+                + self._skip_advice(row)
             )
 
     def _check_empty_columns(self, batch: Batch) -> None:

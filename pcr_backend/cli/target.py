@@ -42,14 +42,11 @@ def describe(model: PCR, report: Report, k: int, table: Table, summary: Summary)
     name, rmse, r2 = table.target, model.cv_rmse_, model.cv_r2_
     counts, last = model.cv_choices_ | report.counts, len(rmse) - 1
     rows = [["components", "RMSE", "std. error", "R2", "kept by"]]
-    shown = sorted({*range(min(_FIRST_ROWS, last) + 1), *counts.values(), k})
-    for count, after in zip(shown, [*shown[1:], last + 1], strict=True):
+    for count in sorted({*range(min(_FIRST_ROWS, last) + 1), *counts.values(), k}):
         figures = ["-"] * 3
         if count <= last:  # a fold, with fewer rows, may have a lower rank than the table
             figures = [f"{rmse[count]:.5g}", f"{model.cv_rmse_se_[count]:.2g}", f"{r2[count]:.4f}"]
         rows.append([str(count), *figures, ", ".join(n for n in counts if counts[n] == count)])
-        if after > count + 1:
-            rows.append(["...", "", "", "", ""])
 
     if table.columns.groups is None:
         n_folds = min(model.cv, model.n_samples_) if model.cv != "loo" else None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .cells import Cells, Numbers, series
+from .cells import Cells, Numbers, matches
 from .source import Batch
 
 _TOTAL = r"(grand |sub-? ?)?totals?|sum|summe|gesamt|totale|totaal|somme|итого|合計|合计"
@@ -27,7 +27,7 @@ class Totals:
     def without(self, batch: Batch, labels: Cells) -> Batch:
         """Drop a row that is called a total and is one. Refuse one that is only called so."""
         keep = np.ones(len(batch.rows), dtype=bool)
-        for place in np.flatnonzero(series(labels).str.contains(self._pattern).to_numpy()):
+        for place in np.flatnonzero(matches(labels, self._pattern)):
             above = self._sums + np.nansum(batch.values[:place][keep[:place]], axis=0)
             if not _adds_up(batch.values[place], above):
                 raise _refusal(batch.rows[place], f"is called {labels[place, 0].strip()!r}")

@@ -45,6 +45,7 @@ def test_a_row_id_is_set_aside_and_named(pcr, name, column, place):
         ("acid", SHUFFLED * 7),
         ("index", SHUFFLED / 7),
         ("sample", SHUFFLED // 3),
+        ("up_to_date", SHUFFLED % 2),
     ],
 )
 def test_years_and_sorted_measurements_are_not_ids(pcr, name, column):

@@ -102,6 +102,13 @@ def test_seven_thousand_columns_fit_on_a_screen_or_two(pcr):
     assert_close(numbers("out.csv")[:, :3], truth(values)[1][:3].T, atol=1e-10)
 
 
+def test_a_wide_table_too_large_to_hold_is_mapped_from_disk(pcr, monkeypatch):
+    values = low(150, 300, 3)
+    np.save("wide.npy", values)
+    monkeypatch.setattr("pcr_kernels.machine.memory_limit", lambda: 1 << 20)
+    assert_close(pcr("wide.npy")["eigenvalues"], truth(values, scale=True)[0], atol=1e-10)
+
+
 def test_half_a_published_matrix_is_enough(pcr):
     matrix = np.where(np.tri(4), np.corrcoef(VALUES.T), np.nan)
     found = pcr(write(records(matrix)), "--n-samples", 60)

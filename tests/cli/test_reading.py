@@ -77,6 +77,8 @@ FORMS = {
     "no last line end": CLEAN.rstrip(),
     "title": "Field survey\n\n" + CLEAN,
     "title padded with delimiters": "Field survey,,,,\nExported,2026,,,\n,,,,\n" + CLEAN,
+    "a long preamble": "".join(f"# setting {n} of the run\n" for n in range(30)) + CLEAN,
+    "labels with points among decimal commas": EUROPEAN.replace("site ", "no. "),
     "delimiter hint": "sep=;\n" + EUROPEAN,
     "blank rows": with_line("", 3, with_line("  ", 45, with_line(",,,,"))) + "\n\n",
     "delimiter ends each line": CLEAN.replace("\n", ",\n"),
@@ -128,8 +130,18 @@ def test_one_odd_cell_is_located_and_never_hides_its_column(pcr, cell, row):
     assert_clean(pcr(name, "--skip-rows", row), np.delete(VALUES, row - 2, axis=0))
 
 
-def test_a_point_among_decimal_commas_is_refused(pcr):
+def test_the_other_decimal_mark_is_refused_in_a_cell_or_a_whole_column(pcr):
+    assert "--decimal" in pcr.error(save(re.sub(r",(\d)\n", r".\1\n", EUROPEAN)))
     assert "row 50, column 'beta'" in pcr.error(save(with_line("x;1,5;2.5;3,5;4", text=EUROPEAN)))
+
+
+def test_decimal_commas_between_commas_are_refused(pcr):
+    assert "more cells" in pcr.error(save(re.sub(r"site.*?,", "", CLEAN).replace(".", ",")))
+
+
+def test_a_late_comma_among_whole_numbers_is_not_guessed(pcr):
+    rows = [["a", "b"], *np.random.default_rng(0).integers(0, 99, (2100, 2)).tolist(), ["1,234", 5]]
+    assert "row 2102, column 'a'" in pcr.error(write(rows, delimiter="\t"))
 
 
 @pytest.mark.parametrize(("mark", "other"), [(",", "."), (".", ",")])
@@ -228,12 +240,12 @@ def workbook(**sheets):
 
 
 def test_a_workbook_with_a_margin_a_title_notes_and_numbers_as_text(pcr):
-    rows = [[None, date(2026, 1, 1 + i % 28), *row] for i, row in enumerate(VALUES.tolist())]
-    rows[3][2] = european(rows[3][2], "")
-    table = [["Field survey"], [], [None, "day", *NAMES], *rows]
+    rows = [[None, i + 1, date(2026, 1, 1 + i % 28), *row] for i, row in enumerate(VALUES.tolist())]
+    rows[3][3] = european(rows[3][3], "")
+    table = [["Field survey"], [], [None, "n", "day", *NAMES], *rows]
     found = pcr(workbook(Notes=[["Collected in", 2026]], Data=table, Blank=[]))
     assert_clean(found)
-    assert found["set_aside"] == {"day": "date"}
+    assert found["set_aside"] == {"n": "id", "day": "date"}
 
 
 def test_two_sheets_of_numbers_need_a_choice(pcr):
