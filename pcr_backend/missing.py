@@ -7,6 +7,7 @@ covariances, the columns in small units are lost in the noise of the others.
 """
 
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
@@ -18,7 +19,6 @@ from pcr_kernels import Array
 from . import solvers
 from .choice import Choice, check_count
 from .decomposition import Decomposition
-from .linear import Linear
 from .rules import DEFAULT, resolve
 from .table import Table
 
@@ -85,20 +85,24 @@ def for_fit(table: Table, missing: str, choice: Choice) -> tuple[Table, Imputer 
         return _impute(table, choice if isinstance(choice, int) else None)
 
 
-def apply(linear: Linear, table: Table, missing: str, imputer: Imputer | None) -> Array:
+def apply(
+    function: Callable[[Table], Array], table: Table, missing: str, imputer: Imputer | None
+) -> Array:
     """Map rows that may have gaps. Under "drop", such rows keep their place and give NaN."""
     if missing == "error":
-        return linear(table)
+        return function(table)
     with table.backend.guard():
         incomplete = incomplete_rows(table)
         if not incomplete.any():
-            return linear(table)
+            return function(table)
         zeroed = _zeroed(table)
         if imputer is not None:
             _check_fillable(table)
-            return linear(imputer.fill(table))
+            return function(imputer.fill(table))
         home = table.home.backend
-        return home.xp.where(table.home.give(incomplete[..., None], "bool"), np.nan, linear(zeroed))
+        return home.xp.where(
+            table.home.give(incomplete[..., None], "bool"), np.nan, function(zeroed)
+        )
 
 
 def incomplete_rows(table: Table) -> np.ndarray:

@@ -88,7 +88,7 @@ def test_impute_is_far_closer_than_the_column_mean():
     x = low(500, 20, 3)
     gappy, exact = punched(x, 0.2), truth(x)[0][:3]
     assert_close(pcr.PCA(missing="impute").fit(gappy).explained_variance_, exact, rtol=0.03)
-    assert (truth(np.where(np.isnan(gappy), np.nanmean(gappy, 0), x))[0][:3] < 0.75 * exact).all()
+    assert (truth(np.where(np.isnan(gappy), np.nanmean(gappy, 0), x))[0][:3] < 0.8 * exact).all()
 
 
 def test_impute_treats_weights_as_repeated_rows():

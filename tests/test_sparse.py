@@ -185,3 +185,16 @@ def test_bad_shapes_and_types_are_refused():
         pcr.spectrum(sparse.coo_array(np.ones(5)))
     with pytest.raises(ValueError, match="Complex"):
         pcr.spectrum(sparse.csr_array(np.eye(3) * 1j))
+
+
+@pytest.mark.parametrize("shape", [(300, 20), (40, 120)])
+@pytest.mark.parametrize("scale", [False, True])
+def test_regression_gives_the_dense_answer(shape, scale):
+    x = counts(*shape, density=0.3)
+    y = x[:, :10].sum(axis=1) + np.random.default_rng(3).standard_normal(len(x))
+    groups = np.arange(len(x)) % 5
+    dense, fit = (
+        pcr.PCR(cv=5, scale=scale).fit(each, y, groups=groups) for each in (x, sparse.csr_array(x))
+    )
+    assert_close(fit.cv_rmse_, dense.cv_rmse_, rtol=1e-8)
+    assert_close(fit.predict(sparse.csr_array(x)), dense.predict(x), atol=1e-8)
