@@ -83,10 +83,9 @@ def _scree(
         curves = {name: curves[name] for name in _BEST_KNOWN if name in curves} or curves
     ax, below = _panels(ax, _ROW * (len(results) + 1))
     ax.plot(places, values, color="black", linewidth=1.4, zorder=3)
-    marked, size = (len(values), 5) if len(values) <= _FEW else (_FEW // 2, 3)
-    for part, face in ((slice(min(k, marked)), "black"), (slice(k, marked), "white")):
-        if len(places[part]):
-            ax.plot(places[part], values[part], "ko", mfc=face, ms=size, zorder=4, clip_on=log)
+    for part, face in ((places <= k, "black"), (places > k, "white")):
+        if len(values) <= _FEW and part.any():
+            ax.plot(places[part], values[part], "ko", mfc=face, ms=5, zorder=4, clip_on=log)
     if log:
         ax.set(xscale="log", yscale="log", xlim=(0.7, 1.3 * len(values)))
         # A few nearly empty directions should not flatten the rest.
@@ -98,7 +97,7 @@ def _scree(
         ax.plot(places, curve, color=colours[name], linestyle=dashes, linewidth=1.2, label=name)
     ax.axvline(max(k + 0.5, 0.75), color=_ACCENT, linewidth=1.2, label=_verdict(report), zorder=1)
     matrix = report.spectrum.matrix
-    ax.set_ylabel("Eigenvalue" if matrix == "given" else f"Eigenvalue of the {matrix} matrix")
+    ax.set_ylabel("Eigenvalue" if matrix == "given" else f"Eigenvalue ({matrix})")
     ax.legend(frameon=False, fontsize="small", loc="lower left" if log else "upper right")
     colours[report.recommendation.rule] = _ACCENT
     _counts(below, {name: each.n_components for name, each in results.items()}, colours)

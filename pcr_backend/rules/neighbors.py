@@ -19,10 +19,10 @@ class Neighbors(Rule):
     """Keep the fewest components that preserve a share of each row's nearest neighbours.
 
     The rule is this library's own. Distances are Euclidean, between the analysed rows and between
-    their unwhitened scores. The count is found by bisection, since recall rises with it, and
-    ``observed`` is interpolated between the counts that were tried. A row that ties with the last
-    neighbour is a neighbour, and a recall that ties with ``recall`` reaches it. The count is 0
-    only where nothing varies.
+    their unwhitened scores. Recall rises with the count, which is found by doubling and then
+    bisection; ``observed`` is interpolated between the counts that were tried. A row that ties
+    with the last neighbour is a neighbour, and a recall that ties with ``recall`` reaches it. The
+    count is 0 only where nothing varies.
 
     Parameters
     ----------
@@ -52,7 +52,7 @@ class Neighbors(Rule):
 
     def cost(self, found: Decomposition, /) -> float:
         rows, m = min(rows_of(found)[0].shape[-2], self.max_rows), found.values.shape[-1]
-        return rows * (min(rows, self.n_queries) * (m + 500) * log2(2 * m) + found.n_features * m)
+        return rows * (min(rows, self.n_queries) * (m + 1000) * log2(2 * m) + found.n_features * m)
 
     def decide(self, found: Decomposition, /) -> Verdict:
         backend, xp, (table, columns) = found.backend, found.xp, rows_of(found)
@@ -69,7 +69,7 @@ class Neighbors(Rule):
         low, at_low, at_high = xp.zeros_like(high), xp.zeros_like(high), xp.ones_like(high)
         curve = xp.clip(k / xp.clip(high, min=1.0), max=1.0)
         while xp.any(searching := high - low > 1):
-            middle = xp.floor((low + high) / 2)
+            middle = xp.minimum(xp.floor((low + high) / 2), 2 * low + 1)
             widest = int(xp.max(middle))
             kept = xp.where((k[:widest] <= middle)[..., None], scores[..., :widest, :], 0.0)
             recall = self._recall(found, kept, true)
