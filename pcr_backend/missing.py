@@ -59,7 +59,7 @@ class Imputer:
         """Return the table with each gap filled. The table's own array is left as it is."""
         xp, put = table.backend.xp, table.backend.put
         mean, deviation, vectors = put(self.mean), put(self.deviation), put(self.vectors)
-        data = xp.reshape(table.data, (-1, table.shape[-1]))
+        data = xp.reshape(put(table.data, table.home.dtype), (-1, table.shape[-1]))
         parts = []
         for cut in replace(table, data=data).blocks():
             block = put(data[cut, :])

@@ -84,10 +84,12 @@ def test_filling_invents_no_components(share, n, p, k):
     assert pcr.retain(punched(x, share), scale=True, missing="impute").n_components == k
 
 
-def test_impute_is_far_closer_than_the_column_mean():
+def test_impute_is_far_closer_than_the_column_mean(lib, dtype):
     x = low(500, 20, 3)
     gappy, exact = punched(x, 0.2), truth(x)[0][:3]
-    assert_close(pcr.PCA(missing="impute").fit(gappy).explained_variance_, exact, rtol=0.03)
+    assert_close(
+        pcr.PCA(missing="impute").fit(lib(gappy, dtype)).explained_variance_, exact, rtol=0.03
+    )
     assert (truth(np.where(np.isnan(gappy), np.nanmean(gappy, 0), x))[0][:3] < 0.8 * exact).all()
 
 
