@@ -55,7 +55,7 @@ class SparseBackend(NumpyBackend):
 
     def row_gram(self, x: Array, mean: Array, factor: Array) -> Array:
         """Return ``z @ z.T`` for ``z = (x - mean) * factor``."""
-        x, rest = _partly_centred(x, mean)
+        x, rest = _partly_centred(x, mean, 1 / 2)
         columns, rest = sparse.csr_array(x.T), (rest * factor)[0]
         n = x.shape[0]
         _, gram = self._products(columns, np.zeros(n), factor[0], False)
@@ -79,6 +79,13 @@ class SparseBackend(NumpyBackend):
         found = self._times(x.T, left.T, np.zeros((1, len(left))), "float64").T
         found -= left.sum(axis=1, keepdims=True) * rest
         return found
+
+    def affordable_products(self, x: Array, width: int) -> int:
+        """How many products with ``width`` vectors take as long as the exact decomposition."""
+        side, length = sorted(x.shape)
+        # In nanoseconds on two cores. Only the ratio matters.
+        exact = 40 * side**2 + x.nnz**2 / length
+        return int(exact / (width * (0.7 * x.nnz + 40 * side)))
 
     def column_magnitudes(self, x: Array, weights: Array | None) -> Array:
         """Return each column's largest magnitude, among the rows that have weight."""
@@ -161,10 +168,14 @@ class SparseBackend(NumpyBackend):
         self.share(work, turns[: len(strips)])
 
 
-def _partly_centred(x: Array, mean: Array) -> tuple[Array, Array]:
-    """Return ``y`` and ``rest`` with ``x - mean == y - rest``. ``mean`` has shape (1, p)."""
+def _partly_centred(x: Array, mean: Array, fill: float = 15 / 16) -> tuple[Array, Array]:
+    """Return ``y`` and ``rest`` with ``x - mean == y - rest``. ``mean`` has shape (1, p).
+
+    Columns filled past the share ``fill`` are centred. At the default, the others have means of
+    under four standard deviations, which costs a product two bits.
+    """
     n, p = x.shape
-    crowded = np.bincount(x.indices, minlength=p) > n / 2
+    crowded = np.bincount(x.indices, minlength=p) > fill * n
     if not crowded.any():
         return x, mean
     taken = sparse.csr_array(np.where(crowded, mean, 0), dtype=np.float64)
