@@ -1,6 +1,6 @@
 """Time sparse fits and the command beside scikit-learn, and measure accuracy and memory.
 
-    python benchmarks/tables.py [sparse] [csv] [wide] [--repeats 3] [--folder DIR]
+    python -m benchmarks tables [sparse] [csv] [wide] [--repeats 3] [--folder DIR]
 
 The CSV case writes a 1 GB file to a temporary folder, or keeps it in --folder for later runs.
 """

@@ -61,7 +61,7 @@ def analyse(options: Namespace, scratch: Path, drafts: dict[str, Path], summary:
         fit = target.Fitter(x, values[:, -1], gathered.groups, options)
         regression = fit(choice if isinstance(choice, str) else METHODS[0])
         if choice is None or isinstance(choice, str):
-            k = regression.n_components_
+            k, summary.fields["rule"] = regression.n_components_, regression.n_components
         target.describe(regression, report, k, table, summary)
     summary.fields["n_components"] = k
 

@@ -61,7 +61,8 @@ def choose_columns(head: Head, options: Namespace, features: Sequence[str] | Non
     labels = ids or [index for index in sorted(aside) if aside[index] in _LABELS]
 
     if features is not None:
-        chosen = [find(names, name, "the model") for name in features]
+        places = {name: index for index, name in enumerate(names)}
+        chosen = [places[n] if n in places else find(names, n, "the model") for n in features]
     elif options.columns:
         chosen = select(names, options.columns, "--columns")
     else:

@@ -58,9 +58,6 @@ def describe(model: PCR, report: Report, k: int, table: Table, summary: Summary)
         )
     summary.say("", f"Regression of {name} on the components, cross-validated with {folds}:", "")
     summary.say(Grid(rows, ">>>><").text(), "")
-    chosen_by_errors = k == model.n_components_
-    if chosen_by_errors:
-        summary.fields["rule"] = model.n_components
     quality = f", with a cross-validated R2 of {r2[k]:.3f}" if k <= last else ""
     reason = f" ({summary.fields['rule'] or 'as asked'})"
     summary.say(f"To predict {name}: {plural(k, 'component')}{quality}{reason}.")

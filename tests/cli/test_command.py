@@ -14,6 +14,7 @@ from matplotlib.image import imread
 from sklearn.datasets import load_diabetes, load_wine
 
 import pcr_backend
+from pcr_kernels import backend_for
 
 from ..support import REFERENCE, ROOT, assert_close, centred, low, reference, truth
 from .conftest import NAMES, VALUES, WINE, read, records, write
@@ -52,6 +53,25 @@ def test_the_example_table_gives_the_librarys_report(pcr):
     assert (found["rules"], found["n_components"]) == (report.counts, report.n_components)
     assert_close(found["eigenvalues"], truth(wine.data, scale=True)[0], atol=1e-12)
     assert str(report) in pcr.text(WINE)
+
+
+def test_the_manuals_commands_run(pcr):
+    block = (ROOT / "docs" / "command.md").read_text().split("```sh\n")[1].split("```")[0]
+    for line in block.splitlines():
+        pcr.text(*(WINE if word == "examples/wine.csv" else word for word in line.split()[1:]))
+    assert np.corrcoef(numbers("predicted.csv")[:, 0], load_wine().data[:, 0])[0, 1] > 0.7
+
+
+def test_another_device_gives_the_same_files(pcr, monkeypatch):
+    import torch
+
+    arguments = [write(records(gappy())), "--target", "delta", "--missing", "impute"]
+    expected = pcr(*arguments, "--scores", "cpu.csv")
+    device = backend_for(torch.empty(0))
+    monkeypatch.setattr("pcr_backend.table.backend_on", lambda *_: device)
+    outputs = ["--scores", "other.csv", "--loadings", "l.csv", "--save", "m", "--plot", "p.svg"]
+    assert pcr(*arguments, *outputs, "--device", "cuda")["rules"] == expected["rules"]
+    assert_close(numbers("other.csv"), numbers("cpu.csv"), atol=1e-6)
 
 
 def test_the_crime_table_gives_the_published_counts_and_a_plot(pcr):
@@ -158,7 +178,8 @@ def test_a_target_shows_what_each_rule_costs(pcr):
     found = pcr("diabetes.csv", "--target", "target", "--scores", "s.csv", "--plot", "both.svg")
     model = pcr_backend.PCR(scale=True).fit(x, y)
     assert (found["rules"]["min_cv"], found["rules"]["one_sigma"]) == (7, 4)
-    assert (found["n_components"], len(found["features"])) == (7, 10)
+    assert (found["rule"], found["n_components"], len(found["features"])) == ("min_cv", 7, 10)
+    assert pcr("diabetes.csv", "--target", "target", "-k", 7)["rule"] is None
     assert_close(found["cv_rmse"], model.cv_rmse_, rtol=1e-12)
     assert found["cv_r2_by_rule"]["kaiser"] == pytest.approx(model.cv_r2_[3])
     assert_close(x @ found["coefficients"] + found["intercept"], model.predict(x), rtol=1e-10)
