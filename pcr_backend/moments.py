@@ -2,9 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import reduce
-from math import prod
-
-import numpy as np
+from math import pi, prod
 
 from pcr_kernels import Array, Backend, is_sparse
 
@@ -138,14 +136,11 @@ def measure(table: Table, *, diagonal: bool = False, dtype: str | None = None) -
     if xp.all(bounded & visible):
         return moments
     # Near zero, a variance of 0 may be a square that underflowed. Far from it, it cannot be.
-    doubtful = ~bounded | (~visible & (xp.abs(moments.origin) < least**0.25))
-    if xp.all(bounded):
-        columns = np.flatnonzero(backend.to_numpy(doubtful).reshape(-1, table.shape[-1]).any(0))
-        largest = _largest(table, columns)
-        if not xp.any((largest > 0) & backend.take(doubtful, columns, -1, "bool")):
-            return moments
+    doubtful = ~visible & (xp.abs(moments.origin) < least**0.25)
+    if xp.all(bounded) and _all_zero(table, doubtful, dtype):
+        return moments
     table.check_finite()
-    unit = _power_of_two(backend, _largest(table, np.arange(table.shape[-1])))
+    unit = _power_of_two(backend, _largest(table))
     parts = (
         _measure(replace(part, data=backend.put(part.data) / unit[..., None, :]), diagonal, dtype)
         for part in map(table.rows, table.blocks())
@@ -172,18 +167,28 @@ def _measure(table: Table, diagonal: bool, dtype: str) -> Moments:
     return Moments(backend, table.home, count, rows, origin, offset, scatter, error, table.eps)
 
 
-def _largest(table: Table, columns: np.ndarray) -> Array:
-    """The largest magnitude in each of these columns, among the rows that have weight."""
+def _all_zero(table: Table, which: Array, dtype: str) -> bool:
+    """Whether these columns hold only zeros: one product mixes them too unevenly to cancel."""
+    backend, xp = table.backend, table.backend.xp
+    if not xp.any(which):
+        return True
+    mix = xp.where(which, xp.sqrt(backend.arange(2, which.shape[-1] + 2) + pi), 0.0)[..., None]
+    mix = backend.put(mix, dtype)
+    mixed, _ = backend.project(table.data, None, mix, xp.zeros_like(mix[..., :1, :]), dtype)
+    return not xp.any(mixed != 0)
+
+
+def _largest(table: Table) -> Array:
+    """The largest magnitude in each column, among the rows that have weight."""
     backend, xp = table.backend, table.backend.xp
     if is_sparse(table.data):
-        return backend.column_magnitudes(table.data, table.weights)[columns]
-    largest = backend.full((*table.shape[:-2], len(columns)), 0)
-    for part in map(table.rows, table.blocks() if len(columns) else []):
-        block = backend.take(part.data, columns, -1, table.home.dtype)
+        return backend.column_magnitudes(table.data, table.weights)
+    largest = backend.full((*table.shape[:-2], table.shape[-1]), 0)
+    for part in map(table.rows, table.blocks()):
+        block = backend.put(part.data, table.home.dtype)
         if part.weights is not None:
             block = xp.where(backend.put(part.weights, table.home.dtype)[..., None] > 0, block, 0.0)
-        if backend.on_gpu or xp.any(block != 0):  # asking would make a GPU wait
-            largest = xp.maximum(largest, backend.put(xp.max(xp.abs(block), axis=-2)))
+        largest = xp.maximum(largest, backend.put(xp.max(xp.abs(block), axis=-2)))
     return largest
 
 

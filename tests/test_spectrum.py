@@ -199,3 +199,10 @@ def test_from_covariance(lib, dtype):
 def test_refuses_what_cannot_be_a_spectrum(lib, make, given, n, message):
     with pytest.raises(ValueError, match=message):
         getattr(pcr.Spectrum, make)(lib(given, "float64"), n_samples=n)
+
+
+def test_tiny_values_that_sum_to_zero_are_not_taken_for_zeros(lib):
+    x = low(60_000, 14, 2).astype("float32")
+    x[:, 3], x[:, 4], x[:, 5] = 0, 0, 0
+    x[[5, 9], 3], x[[5, 9], 4] = [1e-30, -1e-30], [-1e-30, 1e-30]
+    assert_close(pcr.spectrum(lib(x), scale=True).total_variance, 13, rtol=1e-6)
