@@ -39,7 +39,7 @@ def estimators(x: np.ndarray, k: float) -> dict[str, tuple[Callable[[], Any], An
     if torch:
         found["ours, torch"] = partial(pcr.PCA, k), torch.from_numpy(x)
     found["scikit-learn"] = partial(PCA, k), x
-    if find_spec("sklearnex"):
+    if find_spec("sklearnex") and len(x) >= x.shape[1]:  # it decomposes p x p even for wide data
         found["intelex"] = partial(import_module("sklearnex.decomposition").PCA, k), x
     if find_spec("torch_pca"):
         found["torch-pca"] = partial(import_module("torch_pca").PCA, k), torch.from_numpy(x)

@@ -35,6 +35,10 @@ class Moments:
     unit: Array | None = None  # (..., p): powers of two that extreme columns are measured in
 
     @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.scatter.shape)
+
+    @property
     def full(self) -> bool:
         return self.scatter.ndim > self.origin.ndim
 

@@ -38,7 +38,7 @@ class Projection:
         whiten: bool = False,
         solver: str = "auto",
     ) -> "Projection":
-        with source.backend.guard():
+        with source.backend.guard(), source.backend.tuned_for(source.shape):
             routes = solvers.routes(
                 source, scale, solver, choice if isinstance(choice, int) else None
             )

@@ -203,7 +203,7 @@ def spectrum(
         missing=missing,
     )
     source, _ = filled(source, missing, k)
-    with source.backend.guard():
+    with source.backend.guard(), source.backend.tuned_for(source.shape):
         for found in solvers.routes(source, scale, solver, k):
             if k is not None:
                 check_count(k, found)

@@ -91,7 +91,7 @@ def extend(moments: Moments | None, table: Table, caller: str) -> Moments:
     """Return ``moments`` with a batch's rows added. Neither argument is changed."""
     if moments is not None:
         check_like(table, moments.home, tuple(moments.origin.shape), caller)
-    with table.backend.guard():
+    with table.backend.guard(), table.backend.tuned_for(table.shape):
         batch = measure(table)
     return batch if moments is None else join(moments, batch, caller)
 

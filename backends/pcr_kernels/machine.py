@@ -19,7 +19,7 @@ Result = TypeVar("Result")
 
 # The BLAS thread count belongs to the whole process, so only one caller at a time may lower it.
 _lowered = threading.Lock()
-_worker = threading.local()
+_own = threading.local()
 
 
 def _blas() -> Any:
@@ -40,10 +40,18 @@ def has_small_matrix_kernels() -> bool:
 
 
 def threads() -> int:
-    """The threads that BLAS may use now, which follows the user's limits."""
-    if getattr(_worker, "busy", False):
-        return 1
-    return min((library.num_threads for library in _blas().lib_controllers), default=1)
+    """The threads that this one may use: as many as BLAS has, which follows the user's limits."""
+    own = getattr(_own, "threads", None)
+    return own or min((library.num_threads for library in _blas().lib_controllers), default=1)
+
+
+@contextmanager
+def _allowed(count: int) -> Iterator[None]:
+    before, _own.threads = getattr(_own, "threads", None), count
+    try:
+        yield
+    finally:
+        _own.threads = before
 
 
 @contextmanager
@@ -52,7 +60,7 @@ def single_threaded_blas() -> Iterator[None]:
         yield
         return
     try:
-        with _blas().limit(limits=1):
+        with _allowed(threads()), _blas().limit(limits=1):
             yield
     finally:
         _lowered.release()
@@ -66,12 +74,8 @@ def in_threads(
 
     def run(index: int) -> Result:
         share = items[index * len(items) // workers : (index + 1) * len(items) // workers]
-        _worker.busy = True
-        try:
-            with np.errstate(all="ignore"):
-                return work(takewhile(lambda _: not stop.is_set(), share))
-        finally:
-            _worker.busy = False
+        with _allowed(1), np.errstate(all="ignore"):
+            return work(takewhile(lambda _: not stop.is_set(), share))
 
     with single_threaded_blas(), ThreadPoolExecutor(workers - 1) as pool:
         try:

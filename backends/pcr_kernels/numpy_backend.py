@@ -1,6 +1,7 @@
 """NumPy: blocks that fit the cache, one thread to a core, and LAPACK's partial solvers."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
 from functools import cache
 from math import prod
 from typing import Any, TypeVar
@@ -22,7 +23,7 @@ _LONG_ROW = 2048  # cells that make NumPy's cost for each row of a broadcast neg
 
 
 class NumpyBackend(Backend):
-    block_bytes = 1 << 21
+    block_bytes = 1 << 22
 
     def __init__(self) -> None:
         self.xp = Namespace()
@@ -60,6 +61,13 @@ class NumpyBackend(Backend):
 
     def copy(self, x: Array) -> Array:
         return np.array(x, order="C")
+
+    def tuned_for(self, shape: tuple[int, ...]) -> AbstractContextManager[Any]:
+        # `share` spreads all the heavy work on a narrow table. If one small product then woke the
+        # BLAS threads, they would spin for a tenth of a second, and halve the next pass's speed.
+        if shape[-1] <= 256 and prod(shape) >= 1 << 21:
+            return machine.single_threaded_blas()
+        return super().tuned_for(shape)
 
     def share(
         self, work: Callable[[Iterable[Item]], Result], items: Sequence[Item], *, side: int = 0

@@ -1,7 +1,7 @@
 """Every primitive, on the array API standard alone. The other backends override what pays."""
 
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from math import prod
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -104,6 +104,10 @@ class Backend:
     def guard(self) -> AbstractContextManager[Any]:
         """Hold off any ambient setting that would change arithmetic or warn about it."""
         return np.errstate(all="ignore")  # callers test their results for overflow themselves
+
+    def tuned_for(self, shape: tuple[int, ...]) -> AbstractContextManager[Any]:
+        """Set the library up for a whole fit of a table of this shape."""
+        return nullcontext()
 
     def free_bytes(self) -> int:
         return machine.memory_limit()

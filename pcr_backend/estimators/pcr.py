@@ -99,7 +99,7 @@ class PCR(MultiOutputMixin, RegressorMixin, Estimator):
         plan, imputer = self._plan(), None
         if process_group is None and not (is_stream(X) or is_dask(X)):
             table = read_table(X, sample_weight, device=self.device)
-            with table.backend.guard():
+            with table.backend.guard(), table.backend.tuned_for(table.shape):
                 given = read_problem(table, y, self.missing, plan.choice)
                 (n, p), imputer = given.problem.x.shape, given.imputer
                 if n == 0:

@@ -111,7 +111,6 @@ def _by_svd(columns: Columns, table: Table) -> Decomposition:
     return (wide if table.shape[-1] > table.shape[-2] else tall).by_svd(columns, table)
 
 
-def is_cheap(source: Source) -> bool:
+def is_cheap(source: Table) -> bool:
     """Whether even the most careful route would take no time to speak of."""
-    shape = source.shape if isinstance(source, Table) else tuple(source.scatter.shape)
-    return prod(shape) * min(shape[-2:]) <= 1 << 22
+    return prod(source.shape) * min(source.shape[-2:]) <= 1 << 22
