@@ -7,6 +7,8 @@ from pcr_kernels import Array
 from .moments import Moments
 from .table import EPS32, EPS64
 
+_MOST_ROUNDING = 0.05
+
 
 class Columns:
     """The step from a table's moments to its covariance or correlation matrix.
@@ -41,18 +43,20 @@ class Columns:
         # Storing a value leaves an error of variance eps² / 12 of its square. The arithmetic
         # that made it, which half precision does in float32, leaves a few eps more.
         stored, computed = moments.eps**2 / 6, min(moments.eps, EPS32) ** 2
-        of_mean = stored + computed * (4 if moments.eps == EPS64 else 1 / 3)
-        floor = of_mean * moments.origin * moments.origin
-        self.varies = variance > floor
+        square = moments.origin * moments.origin
+        jitter = computed * (4 if moments.eps == EPS64 else 1 / 2)
+        self.varies = variance > jitter * square
         self.n_varying = xp.count_nonzero(self.varies, axis=-1)
         self.all_vary = bool(xp.all(self.varies))
         if not self.all_vary:
-            variance, floor = (
+            variance, square = (
                 xp.where(self.varies, variance, 1.0),
-                xp.where(self.varies, floor, 0.0),
+                xp.where(self.varies, square, 0.0),
             )
         self.spread = xp.sqrt(variance)
-        self.rounding = floor / variance + (stored + 16 * computed)
+        # A coarse column, such as years in float16, is never taken for rounding alone.
+        of_mean = xp.clip(square / variance * max(stored, jitter), max=_MOST_ROUNDING)
+        self.rounding = of_mean + (stored + 16 * computed)
         self.factor = xp.astype(self.varies, xp.float64)
         self.unit = None
         if scale:

@@ -35,6 +35,7 @@ class Decomposition:
     basis: Callable[[int], Array] | None = None  # k -> a new (..., k, p) array, of any signs
     columns: Columns | None = None  # None for bare eigenvalues
     table: Table | None = None  # the rows, while the caller still holds them
+    reread: bool = False  # whether the vectors took a second look at the rows, beyond the moments
     notes: tuple[str, ...] = ()  # what the user should be told about this decomposition
 
     @property
@@ -106,7 +107,6 @@ class Decomposition:
         return bool(self.xp.all(count < self.resolved + int(self.solver == "iterative")))
 
     def without_rows(self, basis: Callable[[int], Array]) -> "Decomposition":
-        """Return this decomposition for a fitted model to keep, with a basis that holds no rows."""
         kept = object.__new__(Decomposition)  # `replace` would take a twentieth of a small fit
         vars(kept).update(vars(self), table=None, basis=basis)
         return kept

@@ -142,7 +142,7 @@ def _common(shards: list[_Shard | None]) -> _Shard:
         first,
         dtype=max(shard.dtype for shard in each),
         error=max(shard.error for shard in each),
-        eps=max(shard.eps for shard in each),
+        eps=min(shard.eps for shard in each),
         has_unit=any(shard.has_unit for shard in each),
     )
 

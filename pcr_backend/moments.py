@@ -69,7 +69,7 @@ class Moments:
             xp.where(heavier, a.offset + step * share, b.offset - step * (1 - share)),
             scatter,
             max(a.error, b.error),
-            max(a.eps, b.eps),
+            min(a.eps, b.eps),  # as if the rows had been joined, in the wider dtype
             a.unit,
         )
 

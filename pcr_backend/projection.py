@@ -1,8 +1,7 @@
 """A fitted PCA, free of any framework. The estimator and the PyTorch module are faces on it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 from pcr_kernels import Array
@@ -12,6 +11,7 @@ from .choice import Choice, Chosen, choose
 from .columns import Columns
 from .decomposition import Decomposition
 from .linear import Linear
+from .solvers.stored import stored
 from .table import Table, check_like
 
 
@@ -54,12 +54,10 @@ class Projection:
         assert columns is not None
         k = int(xp.max(counts)) if counts.ndim else int(counts)
         vectors = backend.put(found.vectors(k), found.home.dtype)
-        basis = stored_basis(vectors, columns)
+        kept = stored(found, vectors)
         if counts.ndim:
             vectors = vectors * backend.put(_within(found, counts, k), found.home.dtype)[..., None]
-        chosen = Chosen(
-            found.without_rows(basis), counts, chosen.rule, chosen.verdict, chosen.warnings
-        )
+        chosen = Chosen(kept, counts, chosen.rule, chosen.verdict, chosen.warnings)
         return cls(chosen, columns, vectors, whiten)
 
     def with_choice(self, choice: Choice) -> "Projection":
@@ -138,14 +136,3 @@ class Projection:
 
 def _within(found: Decomposition, counts: Array, k: int) -> Array:
     return found.xp.arange(k, device=found.backend.device) < counts[..., None]
-
-
-def stored_basis(vectors: Array, columns: Columns) -> Callable[[int], Array]:
-    """Return a basis that holds no rows: these vectors, and past them the moments solved again."""
-    return partial(_stored, vectors, columns)
-
-
-def _stored(vectors: Array, columns: Columns, k: int) -> Array:
-    if k <= vectors.shape[-2]:
-        return columns.backend.copy(vectors[..., :k, :])
-    return next(each for each in solvers.routes_for(columns, None) if each.supports(k)).vectors(k)

@@ -37,7 +37,7 @@ class Rows:
         nearest, rest = columns.centring(dtype)
         self._shift = nearest[..., None, :]
         # Each of these costs a pass over every panel, so it is left out where it changes nothing.
-        matters = xp.abs(rest) > columns.deviation * (6e-8 if dtype == "float32" else 1e-16)
+        matters = xp.abs(rest) > columns.deviation * (6e-8 if dtype == "float32" else 1e-14)
         self._rest = backend.put(rest, dtype)[..., None, :] if xp.any(matters) else None
         factor = columns.factor if factor is None else factor
         factor = factor if unit is None else factor / unit
@@ -56,10 +56,10 @@ class Rows:
         block = self.backend.shifted(block, self._shift[..., columns], self.dtype)
         if self._rest is not None:
             block -= self._rest[..., columns]
+        if self._roots is not None:  # first, so that the factor cannot overflow a row of no weight
+            block *= self._roots[..., rows, :]
         if self._factor is not None:
             block *= self._factor[..., columns]
-        if self._roots is not None:
-            block *= self._roots[..., rows, :]
         return block.mT if self.wide else block
 
     def fold(
@@ -78,7 +78,7 @@ class Rows:
             return reduce(combine, (each(self.panel(cut)) for cut in cuts))
 
         step = max(
-            self.backend.block_rows(self._cells, self.dtype), min(4 * order, 2048), order // 2
+            self.backend.block_rows(self._cells, self.dtype), min(4 * order, 1024), order // 2
         )
         if self.wide:  # a short run of each row is slow to read
             step = max(step, 256)

@@ -29,11 +29,12 @@ from .files import replacing
 from .home import Home
 from .missing import Imputer
 from .moments import Moments
-from .projection import Projection, stored_basis
+from .projection import Projection
 from .regression.curve import Curve
 from .regression.model import Regression
 from .regression.path import Path
 from .regression.tally import Tally
+from .solvers.stored import StoredBasis
 from .table import read_array
 
 FORMAT, VERSION = "pcr_backend", 1
@@ -54,20 +55,24 @@ def save(model: PCA | PCR, path: str | os.PathLike[str]) -> None:
         )
     state, arrays = model._fitted, dict[str, Any]()
     home, source = state.home, state.source
-    params = {name: _plain(model, name, value) for name, value in model.get_params(False).items()}
-    body: dict[str, Any] = {"params": params, "imputer": _fields(state.imputer, _IMPUTER)}
+    body: dict[str, Any] = {"imputer": _fields(state.imputer, _IMPUTER)}
+    for key, params in [
+        ("params", model.get_params(False)),
+        ("pending", None if state.solved else state.pending),
+    ]:
+        body[key] = params and {name: _plain(model, name, each) for name, each in params.items()}
     body["home"] = _fields(home, ("dtype", "names", "frames"))
     body["output"] = getattr(model, "_sklearn_output_config", {}).get("transform")
     fit = state.solved
     if isinstance(model, PCA):
         body |= {"kind": "PCA", "moments": _fields(source, _MOMENTS)}
         if fit is not None:
-            body["fit"] = _chosen(fit.chosen) | {"vectors": fit.vectors, "whiten": fit.whiten}
+            body["fit"] = _chosen(fit.chosen) | {"whiten": fit.whiten}
     else:
         held = source.held and [_fields(each, _MOMENTS) for each in source.held]
         body |= {"kind": "PCR", "folds": held} | _fields(source, ("p", "flat", "seen"))
         if fit is not None:
-            body["fit"] = _chosen(fit.chosen) | _fields(fit.path, ("vectors", "slopes"))
+            body["fit"] = _chosen(fit.chosen) | {"slopes": fit.path.slopes}
             body["fit"] |= {"k": fit.k, "curve": _fields(fit.curve, _CURVE)}
             body["fit"]["x"] = _fields(fit.path.columns.moments, _MOMENTS)
             body["fit"]["y"] = _fields(fit.path.targets.moments, _MOMENTS)
@@ -132,8 +137,9 @@ def _fields(thing: Any, names: tuple[str, ...]) -> Any:
 
 def _chosen(chosen: Chosen) -> dict[str, Any]:
     found = chosen.decomposition
-    assert found.columns is not None
+    assert found.columns is not None and isinstance(found.basis, StoredBasis)
     return {
+        "vectors": found.basis.vectors,
         "spectrum": _fields(found, _SPECTRUM),
         "scale": bool(found.columns.scale),
         "counts": chosen.counts,
@@ -193,40 +199,38 @@ def _rebuild(saved: dict[str, Any], backend: Backend, results: Backend) -> PCA |
     home = Home(results, **saved["home"])
     home = home if results.has_float64 else replace(home, dtype="float32")
     params, fit = saved["params"], saved.get("fit")
-    if str(params["device"]).startswith("cuda") and not backend_on("auto", backend).on_gpu:
-        params["device"] = "auto"  # so that the model also runs on this machine
+    for each in filter(None, [params, saved["pending"]]):
+        if str(each["device"]).startswith("cuda") and not backend_on("auto", backend).on_gpu:
+            each["device"] = "auto"  # so that the model also runs on this machine
     imputer = saved["imputer"] and Imputer(**saved["imputer"])
     if saved["kind"] == "PCA":
         pca, moments = PCA(**params), Moments(backend, home, **saved["moments"])
         pca.set_output(transform=saved["output"])
         if fit is None:
-            return pca._defer(moments)
-        columns, vectors = Columns(moments, fit["scale"]), backend.put(fit["vectors"], home.dtype)
-        chosen = _rechosen(fit, columns, vectors)
-        return pca._adopt(Projection(chosen, columns, vectors, fit["whiten"]), imputer)
+            return pca.set_params(**saved["pending"])._defer(moments).set_params(**params)
+        chosen = _rechosen(fit, Columns(moments, fit["scale"]))
+        return pca._adopt(Projection.of(chosen, fit["whiten"]), imputer)
     inner = replace(home, dtype="float64") if backend.has_float64 else home
     held = saved["folds"] and [each and Moments(backend, inner, **each) for each in saved["folds"]]
     pcr, tally = PCR(**params), Tally(backend, home, saved["p"], saved["flat"], saved["seen"], held)
     if fit is None:
-        return pcr._defer(tally)
+        return pcr.set_params(**saved["pending"])._defer(tally).set_params(**params)
     columns = Columns(Moments(backend, inner, **fit["x"]), fit["scale"])
     targets = Columns(Moments(backend, inner, **fit["y"]), False)
-    path, curve = Path(columns, targets, fit["vectors"], fit["slopes"]), fit["curve"]
-    chosen = _rechosen(fit, columns, fit["vectors"])
+    slopes, curve, chosen = fit["slopes"], fit["curve"], _rechosen(fit, columns)
+    path = Path(columns, targets, fit["vectors"][: slopes.shape[0], :], slopes)
     model = Regression(path, chosen, fit["k"], curve and Curve(**curve), ())
     pcr._state = Fitted(tally, tally.p, model=model, imputer=imputer)
     return pcr
 
 
-def _rechosen(fit: dict[str, Any], columns: Columns, vectors: Array) -> Chosen:
-    # A stack's components are zero past each problem's own count, so they are no basis.
-    basis = stored_basis(vectors[..., :0, :] if fit["counts"].ndim else vectors, columns)
+def _rechosen(fit: dict[str, Any], columns: Columns) -> Chosen:
     found = Decomposition(
         backend=columns.backend,
         home=columns.moments.home,
         n_features=columns.varies.shape[-1],
         matrix="correlation" if columns.scale else "covariance",
-        basis=basis,
+        basis=StoredBasis(fit["vectors"], columns),
         columns=columns,
         **fit["spectrum"],
     )

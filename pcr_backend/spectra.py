@@ -10,6 +10,7 @@ from . import solvers
 from .choice import check_count, read_choice
 from .decomposition import Decomposition
 from .given import from_covariance, from_eigenvalues
+from .solvers.stored import StoredBasis, stored
 from .streams import filled, open_source
 
 
@@ -150,6 +151,13 @@ class Spectrum:
             raise ValueError(f"{k} components are too many: only {known} were computed.")
         return k
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        found = self._decomposition
+        if found.columns is not None and not isinstance(found.basis, StoredBasis):
+            with found.backend.guard():
+                found = stored(found, found.vectors(self._count(None)))
+        return Spectrum, (found,)
+
     def __repr__(self) -> str:
         shape = tuple(self._values.shape)
         return (
@@ -204,11 +212,9 @@ def spectrum(
     )
     source, _ = filled(source, missing, k)
     with source.backend.guard(), source.backend.tuned_for(source.shape):
-        for found in solvers.routes(source, scale, solver, k):
-            if k is not None:
-                check_count(k, found)
-            if found.complete or (k is not None and found.supports(k)):
-                break
+        found = next(solvers.enough(solvers.routes(source, scale, solver, k), k))
+        if k is not None:
+            check_count(k, found)
     for note in found.notes:
         warnings.warn(note, stacklevel=2)
     return Spectrum(found)

@@ -10,6 +10,7 @@ from .missing import Imputer, for_fit
 from .moments import Moments, measure
 from .table import Table, check_like, check_names, is_stream, read_table
 
+_SMALL = 512  # rows
 EMPTY = "The stream gave no batches. A generator can be read only once."
 
 
@@ -46,14 +47,48 @@ def open_source(
         return read_table(x, sample_weight, device=device)
     if sample_weight is not None:
         raise ValueError("To weight a stream, call partial_fit with each batch and its weights.")
+    tables = (
+        without_gaps(read_table(batch, device=device), missing)
+        for batch, *_ in batches(x, progress)
+    )
     moments = None
-    for batch, *_ in batches(x, progress):
-        moments = extend(
-            moments, without_gaps(read_table(batch, device=device), missing), "PCA.fit"
-        )
+    for table in _gathered(tables):
+        moments = extend(moments, table, "PCA.fit")
     if moments is None:
         raise ValueError(EMPTY)
     return moments
+
+
+def _gathered(tables: Iterator[Table]) -> Iterator[Table]:
+    """Join small batches into blocks: merging p x p matrices costs more than a few rows do."""
+    waiting: list[Table] = []
+    seen = rows = 0
+
+    def joined() -> Table:
+        first, data = waiting[0], [table.data for table in waiting]
+        waiting.clear()
+        return replace(first, data=first.backend.xp.concat(data))
+
+    for table in tables:
+        backend, table = table.backend, replace(table, first_row=seen)
+        seen += table.shape[-2]
+        small = len(table.shape) == 2 and table.shape[0] <= _SMALL and not backend.implicit
+        if waiting and not (small and _kind(table) == _kind(waiting[0]) and rows < 4 * _SMALL):
+            yield joined()
+        if not small:
+            yield table
+            continue
+        with backend.guard():  # a copy, since a loader may reuse its buffer
+            data = backend.copy(backend.put(table.data, table.home.dtype))
+        rows = table.shape[0] + (rows if waiting else 0)
+        waiting.append(replace(table, data=data))
+    if waiting:
+        yield joined()
+
+
+def _kind(table: Table) -> tuple[Any, ...]:
+    home = table.home
+    return table.backend, table.shape[-1], table.eps, home.backend, home.dtype, home.names
 
 
 def check_streamable(missing: str) -> None:

@@ -33,6 +33,7 @@ class Table:
     home: Home
     eps: float  # the relative spacing of the input's values
     weights: Array | None = None  # (..., n), float64
+    first_row: int = 0  # this table's place in a stream, for messages
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -71,7 +72,8 @@ class Table:
                 where = f" of problem {', '.join(map(str, problem))}" if problem else ""
                 raise ValueError(
                     f"{name} contains {what} in {self.home.column(column)} "
-                    f"(row {cut.start + row}){where}. Remove or replace such values"
+                    f"(row {self.first_row + cut.start + row}){where}. "
+                    "Remove or replace such values"
                     + (", or set missing='drop' or 'impute'." if what + name == "NaNX" else ".")
                 )
 
@@ -107,7 +109,7 @@ def read_array(x: Any, name: str = "X", *, device: Any = None, graph: bool = Fal
         elif isinstance(x, np.ma.MaskedArray) and np.ma.is_masked(x):
             x = np.ma.filled(x.astype(np.result_type(x.dtype, np.float32)), np.nan)
         elif not (hasattr(x, "__dlpack__") or is_sparse(x)):
-            x = np.asarray(x)
+            x = _as_array(x, name)
     if isinstance(x, np.ndarray) and x.dtype.kind in "OUS":
         x = _numbers(x, name)
     own = backend_for(x)
@@ -122,6 +124,16 @@ def read_array(x: Any, name: str = "X", *, device: Any = None, graph: bool = Fal
     return Table(
         data, backend, Home(own, dtype if own.has_float64 else "float32", names, frames), eps
     )
+
+
+def _as_array(x: Any, name: str) -> np.ndarray:
+    try:
+        return np.asarray(x)
+    except ValueError as error:
+        raise ValueError(
+            f"{name} is not a table: its items differ in shape. A list is read as one table. "
+            "For a stream of batches, pass iter(batches) or a DataLoader."
+        ) from error
 
 
 def _numbers(x: np.ndarray, name: str) -> np.ndarray:
@@ -145,6 +157,8 @@ def read_table(
         )
     if shape[-1] == 0:
         raise ValueError(f"X has 0 feature(s) (shape={shape}) while a minimum of 1 is required.")
+    if 0 in shape[:-2]:
+        raise ValueError(f"X has shape {shape}: a stack needs at least one table.")
     if sample_weight is None:
         return table
     return replace(table, weights=_read_weights(sample_weight, table))

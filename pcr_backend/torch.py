@@ -179,7 +179,10 @@ class PCA(nn.Module):
         # The sizes are learnt, so they too must come from the saved state.
         for name in _BUFFERS:
             saved, own = state.get(prefix + name), getattr(self, name)
-            if isinstance(saved, Tensor) and (saved.shape != own.shape or not own.numel()):
+            if not isinstance(saved, Tensor):
+                continue
+            narrower = own.dtype == torch.float32 and saved.dtype == torch.float64
+            if saved.shape != own.shape or narrower or not own.numel():
                 self._replace(name, saved.detach(), own.device)
         super()._load_from_state_dict(state, prefix, *rest)
 

@@ -165,6 +165,8 @@ X = low(10, 30, 2)
         ({}, {"X": X[:1]}, "at least 2 rows"),
         ({}, {"X": X[:0]}, "at least 2 rows"),
         ({}, {"X": X[0]}, "Reshape your data"),
+        ({}, {"X": [X[:4], X[4:]]}, r"iter\(batches\)"),
+        ({}, {"X": np.empty((0, 5, 3))}, "at least one table"),
         ({}, {"X": X + 1j}, "Complex"),
         ({}, {"X": [[1, "a"], [2, "b"]]}, "text"),
         ({}, {"X": np.ma.masked_greater(X, 1)}, "NaN"),

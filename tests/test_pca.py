@@ -161,3 +161,36 @@ def test_components_own_their_memory():
         components = pcr.PCA(3).fit(low(*shape, 3)).components_
         assert components.flags.c_contiguous
         assert components.flags.owndata
+
+
+@pytest.mark.parametrize("saved", [False, True])
+def test_raising_k_after_a_careful_fit_keeps_its_care(lib, tmp_path, saved):
+    x = lib(np.vander(np.linspace(1, 2, 200), 10)[:, :-1])
+    pca = pcr.PCA(2, whiten=True).fit(x)
+    if saved:
+        pcr.save(pca, tmp_path / "model")
+        pca = pcr.load(tmp_path / "model", like=x)
+    scores = pca.set_n_components(1).set_n_components(9).transform(x)
+    assert_close(np.cov(to_numpy(scores).T), np.eye(9), atol=1e-4)
+
+
+def test_writing_to_a_result_does_not_reach_the_model(lib):
+    x = lib(low(50, 6, 2))
+    pca = pcr.PCA(2).fit(x)
+    pca.components_[0, :] *= -1
+    pca.mean_[...] = 7
+    assert_close(pca.transform(x), pcr.PCA(2).fit_transform(x))
+
+
+def test_the_default_count_survives_totals_copies_and_repeats(lib):
+    tall, wide = low(2000, 12, 3), low(60, 300, 3, noise=0.5)
+    rng = np.random.default_rng(0)
+    for x, weights in [
+        (np.c_[tall, tall[:, :6].sum(1), tall[:, 6:].sum(1)], None),
+        (np.c_[tall, tall, tall], None),
+        (wide, np.full(60, 1.5)),
+        (wide, rng.uniform(0.1, 2, 60)),
+        (np.r_[wide, wide[:5]], None),
+        (wide[rng.integers(0, 60, 400)], None),
+    ]:
+        assert pcr.PCA().fit(lib(x), sample_weight=weights).n_components_ == 3

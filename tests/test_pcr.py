@@ -283,3 +283,29 @@ def test_the_plot_shows_the_curve_and_the_choice():
     ax = model.plot(figure.subplots())
     assert_close(ax.lines[0].get_ydata(), model.cv_rmse_)
     assert {"chosen: 7", "one_sigma: 4"} <= set(ax.get_legend_handles_labels()[1])
+
+
+@pytest.mark.parametrize("p", [6, 90])
+def test_small_weights_in_a_fold_are_no_error(lib, p):
+    x, y = problem(60, p)
+    weights = np.exp(-np.arange(60) / 3)
+    small, large = (pcr.PCR().fit(lib(x), y, weights * factor) for factor in (1, 1e6))
+    assert_close(small.cv_rmse_[:6], large.cv_rmse_[:6], rtol=1e-7)
+
+
+def test_padding_of_any_size_is_ignored(lib):
+    x, y = problem(30, 90)
+    padded, weights = np.where(np.arange(30)[:, None] == 4, 1e300, x), np.arange(30) != 4
+    found, plain = (pcr.PCR().fit(lib(each), y, weights).cv_rmse_ for each in (padded, x))
+    assert_close(found, plain, rtol=1e-9)
+
+
+def test_float32_predictions_that_cannot_hold_y_are_pointed_out(lib):
+    x, y = problem()
+    with pytest.warns(UserWarning, match="too coarse"):
+        model = pcr.PCR().fit(lib(x, "float32"), y + 1.7e9)
+    assert_close(model.cv_rmse_, pcr.PCR().fit(x, y).cv_rmse_, rtol=1e-4)
+    predicted = to_numpy(model.predict(lib(x, "float32"))).astype(float)
+    assert model.score(lib(x, "float32"), y + 1.7e9) == pytest.approx(
+        r2_score(y + 1.7e9, predicted)
+    )

@@ -33,6 +33,7 @@ def test_pca_opens_whole_on_any_backend(lib, dtype, path, shape, n_components):
         assert loaded.get_params() == pca.get_params()
         for name in PCA_ARRAYS:
             assert_close(getattr(loaded, name), getattr(pca, name), rtol=1e-14)
+        assert_close(loaded.loadings(), pca.loadings())
         assert_close(loaded.spectrum_.eigenvalues, pca.spectrum_.eigenvalues)
         assert_close(loaded.transform(like), pca.transform(lib(x)), atol=1e-5)
         if n_components != 2:
@@ -125,3 +126,10 @@ def test_a_failed_save_leaves_the_old_file(path, monkeypatch):
         pcr.save(pcr.PCA(2).fit(x), path)
     assert list(path.parent.iterdir()) == [path]
     assert to_numpy(pcr.load(path).components_).shape == (1, 4)
+
+
+def test_an_unsolved_stream_keeps_the_parameters_that_it_was_fed_with(path):
+    pca = pcr.PCA(2).partial_fit(low(50, 4, 2)).set_params(scale=True)
+    pcr.save(pca, path)
+    assert pcr.load(path).scale
+    assert_close(pcr.load(path).explained_variance_, pca.explained_variance_)

@@ -198,3 +198,12 @@ def test_regression_gives_the_dense_answer(shape, scale):
     )
     assert_close(fit.cv_rmse_, dense.cv_rmse_, rtol=1e-8)
     assert_close(fit.predict(sparse.csr_array(x)), dense.predict(x), atol=1e-8)
+
+
+def test_a_few_components_of_many_sparse_columns_form_no_square_matrix():
+    rng = np.random.default_rng(0)
+    x = sparse.random_array((9000, 6000), density=0.002, rng=rng, format="csr")
+    x = x @ sparse.diags_array(1 / np.arange(1, 6001) ** 0.5)
+    pca = pcr.PCA(3).fit(x)
+    assert pca.spectrum_.solver == "iterative"
+    assert_close(np.cov(pca.transform(x).T), np.diag(pca.explained_variance_), atol=1e-14)

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 
@@ -206,3 +208,17 @@ def test_tiny_values_that_sum_to_zero_are_not_taken_for_zeros(lib):
     x[:, 3], x[:, 4], x[:, 5] = 0, 0, 0
     x[[5, 9], 3], x[[5, 9], 4] = [1e-30, -1e-30], [-1e-30, 1e-30]
     assert_close(pcr.spectrum(lib(x), scale=True).total_variance, 13, rtol=1e-6)
+
+
+def test_a_coarse_column_is_not_taken_for_a_constant():
+    rng = np.random.default_rng(0)
+    x = np.c_[rng.standard_normal(500), 2020 + (rng.random(500) < 0.3)].astype("float16")
+    assert_close(pcr.spectrum(x).eigenvalues, truth(x)[0], rtol=1e-6)
+
+
+@pytest.mark.parametrize("shape", [(40, 6), (6, 40)])
+def test_spectra_and_reports_pickle(lib, shape):
+    report = pcr.retain(lib(low(*shape, 2)))
+    again = pickle.loads(pickle.dumps(report))
+    assert str(again) == str(report)
+    assert_close(again.spectrum.components(3), report.spectrum.components(3), atol=1e-12)

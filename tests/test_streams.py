@@ -149,3 +149,24 @@ X, Y = problem(30, 4)
 def test_what_a_stream_cannot_do_is_refused(act, message):
     with pytest.raises((ValueError, TypeError), match=message):
         act()
+
+
+def test_a_float32_batch_does_not_coarsen_a_float64_stream(lib):
+    x = low(300, 10, 3) * 1e-3 + 1e5
+    x[0] = 1e5
+    found = pcr.spectrum(iter([lib(x[:1], "float32"), lib(x[1:])]))
+    assert_close(found.eigenvalues, truth(x)[0], rtol=1e-9)
+
+
+def test_a_loader_may_reuse_its_buffer(lib):
+    x, buffer = low(5000, 4, 2), lib(np.zeros((50, 4)))
+
+    def loader():
+        for batch in np.split(x, 100):
+            buffer[...] = lib(batch)
+            yield buffer
+
+    assert_close(pcr.spectrum(loader()).eigenvalues, truth(x)[0], rtol=1e-12)
+    x[4321, 2] = np.nan
+    with pytest.raises(ValueError, match=r"column 2 \(row 4321\)"):
+        pcr.spectrum(loader())

@@ -113,13 +113,14 @@ def test_a_fit_keeps_no_graph(rows):
 
 
 @both_means
-@pytest.mark.parametrize("target", ["fresh", "another size", "meta"])
+@pytest.mark.parametrize("target", ["fresh", "another size", "float32", "meta"])
 def test_a_state_dict_brings_its_own_sizes(rows, device, mean, target):
     x, file = rows(mean, torch.float64), io.BytesIO()
     source = nn.Sequential(PCA("broken_stick", whiten=True).fit(x), nn.Tanh())
     torch.save(source.state_dict(), file)
     file.seek(0)
     layer = PCA(5).fit(x[:, :7]) if target == "another size" else PCA()
+    layer = PCA(3).fit(x.float()) if target == "float32" else layer
     model = nn.Sequential(layer, nn.Tanh()).to("meta" if target == "meta" else device)
     model.load_state_dict(torch.load(file, weights_only=True), assign=target == "meta")
     assert layer.n_components_ == 3

@@ -27,9 +27,11 @@ def lazy_eigh(matrix: np.ndarray) -> tuple[np.ndarray, Callable[[int], np.ndarra
             return back_transformed(k) if k else np.empty((0, p))
 
     def back_transformed(k: int) -> np.ndarray:
-        if k <= p // 16:  # inverse iteration is quadratic in k where eigenvalues cluster
-            found = eigh_tridiagonal(diagonal, beside, select="i", select_range=(p - k, p - 1))[1]
-        else:
+        failed = k > p // 8  # inverse iteration is quadratic in k where eigenvalues cluster
+        if not failed:
+            one_block = np.ones(p, np.int32), np.full(p, p, np.int32)
+            found, failed = lapack.dstein(diagonal, beside, values[p - k :], *one_block)
+        if failed:
             found = eigh_tridiagonal(diagonal, beside, lapack_driver="stevd")[1][:, p - k :]
         rows = np.array(found[:, ::-1].T, order="C")
         rest = lapack.dormqr("L", "N", reflectors[1:, :-1], factors, rows.T[1:], 64 * k + 4160)[0]

@@ -76,7 +76,7 @@ class NumpyBackend(Backend):
             return [work(items)]
         threads = machine.threads()
         # BLAS spreads large products over the cores well itself, with no block for each thread.
-        if threads == 1 or side > 1024 or (side > 256 and len(items) < 12 * threads):
+        if threads == 1 or side > 1024 or (side > 256 and len(items) < 8 * threads):
             return [work(items)]
         return machine.in_threads(work, items, min(threads, len(items)))
 

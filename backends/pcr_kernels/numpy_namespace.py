@@ -12,7 +12,7 @@ from .blocks import Array
 
 
 def _reduction(ufunc: np.ufunc) -> Any:
-    reduce = ufunc.reduce
+    reduce: Any = ufunc.reduce
 
     def function(x: Array, /, axis: Any = None, dtype: Any = None, keepdims: bool = False) -> Array:
         return reduce(x, axis, dtype, None, keepdims)

@@ -46,6 +46,7 @@ class Backend:
 
     if TYPE_CHECKING:  # the extra primitives of an `implicit` backend
         project_columns: Callable[..., Array]
+        affordable_products: Callable[..., int]
         row_gram: Callable[..., Array]
         column_magnitudes: Callable[..., Array]
         rows_with: Callable[..., np.ndarray]

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from functools import wraps
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -35,19 +35,24 @@ class Fitted:
         *,
         model: Any = None,
         solve: Callable[[], Any] | None = None,
+        pending: dict[str, Any] | None = None,
         imputer: Imputer | None = None,
     ) -> None:
         self.source = source  # the mergeable statistics that partial_fit adds to
         self.home: Home = source.home
         self.n_features, self.imputer = n_features, imputer
         self.solved, self._solve = model, solve
+        self.pending = pending  # the parameters that `solve` was made with
         self.results: dict[str, Any] = {}
 
     @property
     def model(self) -> Any:
         if self.solved is None and self._solve is not None:
-            with self.source.backend.guard():
-                model = self._solve()
+            try:
+                with self.source.backend.guard():
+                    model = self._solve()
+            except ValueError as error:  # most often too few rows, so far
+                raise NotFittedError(str(error)) from error
             warn(model.warnings)
             self.solved = model
         return self.solved
@@ -84,6 +89,17 @@ class Estimator(BaseEstimator):
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
         return self._state
+
+    def _defer_solve(self, source: Any, n_features: int, solve: Callable[[], Any]) -> Self:
+        self._state = Fitted(source, n_features, solve=solve, pending=self.get_params(False))
+        return self
+
+    def _give(self, x: Array) -> Array:
+        """Return a result as an array of its own, so that no write to it can reach the model."""
+        home = self._fitted.home
+        with home.backend.guard():
+            given = home.backend.copy(home.give(x))
+        return given if given.ndim else given[()]  # for NumPy, a scalar as in scikit-learn
 
     def _apply(self, function: Any, table: Table) -> Array:
         """Map rows as ``missing`` says."""

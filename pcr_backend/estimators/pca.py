@@ -170,12 +170,12 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     def get_covariance(self) -> Array:
         """Return the probabilistic PCA model's covariance matrix, in the input's units."""
         with self._model.columns.backend.guard():
-            return self._fitted.home.give(likelihood.covariance(self._model))
+            return self._give(likelihood.covariance(self._model))
 
     def get_precision(self) -> Array:
         """Return the inverse of `get_covariance`, leaving out directions with no variance."""
         with self._model.columns.backend.guard():
-            return self._fitted.home.give(likelihood.covariance(self._model, inverse=True))
+            return self._give(likelihood.covariance(self._model, inverse=True))
 
     def loadings(self, *, kind: str = "eigenvectors") -> Any:
         """Return the components as columns. See `Spectrum.loadings`."""
@@ -187,38 +187,35 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     @fitted
     def components_(self) -> Array:
-        return self._fitted.home.give(self._model.vectors)
+        return self._give(self._model.vectors)
 
     @fitted
     def explained_variance_(self) -> Array:
-        return self._fitted.home.give(
-            self._model.chosen.decomposition.in_input_units(self._model.values)
-        )
+        return self._give(self._model.chosen.decomposition.in_input_units(self._model.values))
 
     @fitted
     def explained_variance_ratio_(self) -> Array:
         found = self._model.chosen.decomposition
-        return self._fitted.home.give(found.shares(self._model.values))
+        return self._give(found.shares(self._model.values))
 
     @fitted
     def singular_values_(self) -> Array:
         found = self._model.chosen.decomposition
-        return self._fitted.home.give(found.singular(self._model.values))
+        return self._give(found.singular(self._model.values))
 
     @fitted
     def noise_variance_(self) -> Array:
         found = self._model.chosen.decomposition
-        noise = self._fitted.home.give(found.in_input_units(self._model.noise)[..., 0])
-        return noise if noise.ndim else noise[()]  # for NumPy, a scalar as in scikit-learn
+        return self._give(found.in_input_units(self._model.noise)[..., 0])
 
     @fitted
     def mean_(self) -> Array:
-        return self._fitted.home.give(self._model.columns.mean)
+        return self._give(self._model.columns.mean)
 
     @fitted
     def scale_(self) -> Array | None:
         columns = self._model.columns
-        return self._fitted.home.give(columns.deviation) if columns.scale else None
+        return self._give(columns.deviation) if columns.scale else None
 
     @fitted
     def n_samples_(self) -> Array:
@@ -255,8 +252,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
                 f"n_components={k} is too many for {p} features. Ask for {p} or fewer."
             )
         solve = partial(Projection.fit, moments, choice, **self._options())
-        self._state = Fitted(moments, p, solve=solve)
-        return self
+        return self._defer_solve(moments, p, solve)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

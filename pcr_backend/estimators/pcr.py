@@ -105,7 +105,7 @@ class PCR(MultiOutputMixin, RegressorMixin, Estimator):
                 if n == 0:
                     raise ValueError("A regression needs at least 2 rows, but there are 0 samples.")
                 folds = read_folds(self.cv, given.kept, y, groups) if plan.method else []
-                model, held = fit_rows(given.problem, folds, plan)
+                model, held = fit_rows(given.problem, folds, plan, table.home.dtype)
             tally = Tally(table.backend, table.home, p, given.flat, n, held)
         else:
             read = partial(self._read_pieces, X, y, sample_weight, groups, progress)
@@ -154,7 +154,7 @@ class PCR(MultiOutputMixin, RegressorMixin, Estimator):
             if state.imputer is not None:
                 table = state.imputer.fill(table)
             problem = read_problem(table, y, "error" if self.missing == "error" else "drop").problem
-            linear = self._model.predictor(self._model.k, problem.x.home.dtype)
+            linear = self._model.predictor(self._model.k, table.home.dtype)
             return score(problem, table.backend.put(linear(problem.x)))
 
     def coefficients(self, n_components: int | None = None) -> tuple[Array, Array]:
@@ -164,8 +164,8 @@ class PCR(MultiOutputMixin, RegressorMixin, Estimator):
             matrix = path.coefficients(self._count(n_components))
             intercept = path.targets.mean - path.columns.mean @ matrix
             if state.source.flat:
-                return state.home.give(matrix[:, 0]), state.home.give(intercept[0])[()]
-            return state.home.give(path.columns.backend.copy(matrix.mT)), state.home.give(intercept)
+                return self._give(matrix[:, 0]), self._give(intercept[0])
+            return self._give(matrix.mT), self._give(intercept)
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the cross-validated curve with the chosen k, and return the axes."""
@@ -190,23 +190,23 @@ class PCR(MultiOutputMixin, RegressorMixin, Estimator):
 
     @fitted
     def cv_rmse_(self) -> Array:
-        return self._fitted.home.give(self._curve.rmse)
+        return self._give(self._curve.rmse)
 
     @fitted
     def cv_rmse_se_(self) -> Array:
-        return self._fitted.home.give(self._curve.rmse_se)
+        return self._give(self._curve.rmse_se)
 
     @fitted
     def cv_r2_(self) -> Array:
-        return self._fitted.home.give(self._curve.r2)
+        return self._give(self._curve.r2)
 
     @fitted
     def cv_r2_se_(self) -> Array:
-        return self._fitted.home.give(self._curve.r2_se)
+        return self._give(self._curve.r2_se)
 
     @fitted
     def cv_target_rmse_(self) -> Array:
-        return self._fitted.home.give(self._curve.target_rmse)
+        return self._give(self._curve.target_rmse)
 
     @fitted
     def cv_choices_(self) -> dict[str, int]:
@@ -214,12 +214,12 @@ class PCR(MultiOutputMixin, RegressorMixin, Estimator):
 
     @fitted
     def train_r2_(self) -> Array:
-        return self._fitted.home.give(self._model.train_r2())
+        return self._give(self._model.train_r2())
 
     @fitted
     def components_(self) -> Array:
         vectors = self._model.path.vectors
-        return self._fitted.home.give(vectors[: min(self._model.k, vectors.shape[0]), :] + 0)
+        return self._give(vectors[: min(self._model.k, vectors.shape[0]), :])
 
     @fitted
     def n_samples_(self) -> Array:
@@ -273,5 +273,4 @@ class PCR(MultiOutputMixin, RegressorMixin, Estimator):
         return self._reader().stream(X, progress)
 
     def _defer(self, tally: Tally) -> Self:
-        self._state = Fitted(tally, tally.p, solve=partial(fit_moments, tally, self._plan()))
-        return self
+        return self._defer_solve(tally, tally.p, partial(fit_moments, tally, self._plan()))

@@ -88,8 +88,11 @@ def from_rows(
 
     def errors(part: Problem) -> Errors:
         n, weights = part.x.shape[0], part.x.weights
+        present = (
+            None if weights is None else xp.sign(weights)
+        )  # padding may be too large to square
         weights = backend.full((n,), 1) if weights is None else weights
-        panel = Rows(replace(part.x, weights=None), path.columns, wide=False).panel(slice(n))
+        panel = Rows(replace(part.x, weights=present), path.columns, wide=False).panel(slice(n))
         steps = (path.vectors @ panel.mT)[:, None, :] * path.slopes[:, :, None]
         y = centre(path.targets, part.y)
         residuals = y.mT - xp.cumulative_sum(steps, axis=0, include_initial=True)
@@ -103,5 +106,6 @@ def from_rows(
         spread = weights @ (y - gap) ** 2
         return Errors(count, sums, squares, path.targets.mean + gap, spread, flips, 0 * squares)
 
-    parts = map(errors, problem.parts(which, backend.block_rows(width, "float64")))
+    cuts = problem.cuts(which, backend.block_rows(width, "float64"))
+    parts = (errors(problem.rows(cut)) for cut in cuts)
     return sum(parts, next(parts))

@@ -12,9 +12,10 @@ from ..choice import Choice, Chosen, choose, read_choice
 from ..decomposition import Decomposition
 from ..linear import Linear
 from ..moments import Moments
-from ..projection import stored_basis
 from ..rows import Rows
-from ..table import EPS64
+from ..solvers import enough
+from ..solvers.stored import stored
+from ..table import EPS32, EPS64
 from .curve import METHODS, Curve, r_squared
 from .folds import Fold, is_partition
 from .path import Path, Training
@@ -84,7 +85,7 @@ class Regression:
 
 
 def fit_rows(
-    problem: Problem, folds: list[Fold], plan: Plan
+    problem: Problem, folds: list[Fold], plan: Plan, dtype: str
 ) -> tuple[Regression, list[Moments | None] | None]:
     """Fit a whole table. Also return its moments by fold, if later batches could add to them."""
     (n, p), held, joint = problem.x.shape, None, None
@@ -97,7 +98,7 @@ def fit_rows(
             )
             held = [moments for share in shares for moments in share]
         joint = problem.moments(slice(n)) if held is None else reduce(merge, held)
-    return _fit(Training.of(joint, problem, p, plan.scale), plan, held, folds), held
+    return _fit(Training.of(joint, problem, p, plan.scale), plan, held, folds, dtype), held
 
 
 def fit_moments(tally: Tally, plan: Plan) -> Regression:
@@ -106,24 +107,30 @@ def fit_moments(tally: Tally, plan: Plan) -> Regression:
     joint = reduce(merge, held)
     if joint is None:
         raise ValueError("A regression needs at least 2 rows, but there are 0 samples.")
-    return _fit(Training.of(joint, None, p, plan.scale), plan, held, [])
+    return _fit(Training.of(joint, None, p, plan.scale), plan, held, [], tally.home.dtype)
 
 
 def _fit(
-    training: Training, plan: Plan, held: Sequence[Moments | None] | None, folds: list[Fold]
+    training: Training,
+    plan: Plan,
+    held: Sequence[Moments | None] | None,
+    folds: list[Fold],
+    dtype: str,
 ) -> Regression:
     backend, p = training.columns.backend, training.columns.varies.shape[0]
     choice, most = plan.choice, plan.most
     if most is not None and most >= min(p, int(training.columns.moments.rows) - 1):
         most = None
-    routes = (
-        found
-        for found in training.routes(most)
-        if found.complete or (most is not None and found.supports(most))
-    )
-    chosen = choose(routes, most if plan.method else choice)
+    chosen = choose(enough(training.routes(most), most), most if plan.method else choice)
     found, warnings, curve = chosen.decomposition, chosen.warnings, None
-    path = training.path(found, most)
+    path, targets = training.path(found, most), training.targets
+    if dtype == "float32" and backend.xp.any(
+        targets.varies & (EPS32 * backend.xp.abs(targets.mean) > 0.01 * targets.deviation)
+    ):
+        warnings += (
+            "Predictions have the dtype of X, and float32 is too coarse for a y that varies so "
+            "little beside its mean. Pass X as float64, or subtract a constant from y.",
+        )
     if plan.method is None:
         k = int(chosen.counts) if plan.most is None else min(int(chosen.counts), plan.most)
     else:
@@ -135,8 +142,7 @@ def _fit(
         curve = Curve.of(backend, errors)
         k = curve.choices[plan.method]
         warnings += _too_small(backend, errors.doubt, errors.squares)
-    basis = stored_basis(path.vectors, training.columns)
-    chosen = replace(chosen, decomposition=found.without_rows(basis))
+    chosen = replace(chosen, decomposition=stored(found, path.vectors))
     return Regression(path, chosen, k, curve, warnings)
 
 

@@ -1,6 +1,6 @@
 """Rows with their targets, and the joint moments of the two."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
@@ -26,16 +26,18 @@ class Problem:
     def wide(self) -> bool:
         return self.x.shape[1] > self.x.shape[0]
 
-    def parts(self, which: Which, rows: int) -> Iterator["Problem"]:
-        """Yield the chosen rows, at most ``rows`` at a time."""
+    def cuts(self, which: Which, most: int) -> list[Which]:
+        """Cut the chosen rows into parts of at most ``most``."""
+        if not isinstance(which, slice):
+            return [which[cut] for cut in spans(len(which), most)]
+        places = range(self.x.shape[0])[which]
+        parts = (places[cut] for cut in spans(len(places), most))
+        return [slice(part[0], part[-1] + 1, part.step) for part in parts]
+
+    def rows(self, which: Which) -> "Problem":
         if isinstance(which, slice):
-            places = range(self.x.shape[0])[which]
-            for part in (places[cut] for cut in spans(len(places), rows)):
-                cut = slice(part[0], part[-1] + 1, part.step)
-                yield Problem(self.x.rows(cut), self.y[cut, :])
-        else:
-            for some in (which[cut] for cut in spans(len(which), rows)):
-                yield Problem(self.x.rows(some), self.x.backend.take(self.y, some, -2, "float64"))
+            return Problem(self.x.rows(which), self.y[which, :])
+        return Problem(self.x.rows(which), self.x.backend.take(self.y, which, -2, "float64"))
 
     def reweighted(self, counts: np.ndarray) -> "Problem":
         """Return the problem with each row counted so many times, and nothing copied."""
@@ -50,12 +52,29 @@ class Problem:
         check_memory(self.x, width)
 
         def joint(part: Problem) -> Moments:
-            both = [backend.put(part.x.data, dtype), backend.put(part.y, dtype)]
-            return measure(replace(part.x, data=backend.xp.concat(both, axis=1)))
+            # Without float64 on the device, y must lose its mean before it loses its digits.
+            shift = backend.xp.mean(part.y, axis=0) if dtype == "float32" else None
+            y = backend.put(part.y if shift is None else part.y - shift, dtype)
+            found = measure(
+                replace(
+                    part.x, data=backend.xp.concat([backend.put(part.x.data, dtype), y], axis=1)
+                )
+            )
+            if shift is None:
+                return found
+            shift = backend.xp.concat([backend.full(self.x.shape[1:], 0), shift])
+            shift = shift if found.unit is None else shift / found.unit
+            origin = found.origin + shift
+            return replace(
+                found, origin=origin, offset=found.offset + (shift - origin + found.origin)
+            )
 
-        rows = max(8 * backend.block_rows(width, dtype), min(4 * width, 4096))
+        def work(cuts: Iterable[Which]) -> Moments | None:
+            return reduce(merge, (joint(self.rows(cut)) for cut in cuts), None)
+
+        rows = max(backend.block_rows(width, dtype), min(6 * width, 4096))
         try:
-            return reduce(merge, map(joint, self.parts(which, rows)), None)
+            return reduce(merge, backend.share(work, self.cuts(which, rows), side=width))
         except ValueError as error:
             unlocated = error
         self.x.check_finite()  # to name the row in the table, not in the part

@@ -38,10 +38,7 @@ class Tally:
         known = {each.origin.shape[0] - self.p for each in (*ours, *theirs) if each is not None}
         if len(known) > 1:
             raise ValueError(f"{caller}() got {min(known)} and {max(known)} targets in one stream.")
-        held = [
-            a or b if a is None or b is None else join(a, b, caller)
-            for a, b in zip_longest(ours, theirs)
-        ]
+        held = [join(a, b, caller) if a and b else a or b for a, b in zip_longest(ours, theirs)]
         placed = [
             each and each.on(self.backend, replace(self.home, dtype=each.home.dtype))
             for each in held

@@ -11,6 +11,7 @@ import numpy as np
 from pcr_kernels import Backend
 
 from ..moments import Moments
+from ..solvers import enough
 from .errors import Errors, from_moments, from_rows
 from .folds import Fold, is_partition
 from .path import Path, Training
@@ -82,28 +83,21 @@ class Validation:
         return from_rows(path, problem, self.folds[index].test, signs)
 
     def _path(self, index: int, joint: Moments | None, train: Problem | None) -> Path:
+        xp, weights = self.backend.xp, None if train is None else train.x.weights
         if joint is not None:
-            rows = int(joint.rows)
+            rows, count = int(joint.rows), float(joint.count)
         else:
-            rows = 0 if train is None else int(self.backend.xp.count_nonzero(train.x.weights))
+            rows = 0 if weights is None else int(xp.count_nonzero(weights))
+            count = rows and float(xp.sum(weights))
         if not rows:
             raise ValueError(f"Fold {index} has no rows with any weight to train on.")
-        if rows == 1:  # it has a mean and no components, as it still does when counted twice
-            joint = joint and replace(joint, count=joint.rows * 2)
-            train = train and _doubled(train)
+        if count < 2:  # too little for a variance, but no slope depends on the weights' total
+            more = 2 / count
+            joint = joint and replace(joint, count=joint.count * more, scatter=joint.scatter * more)
+            if train is not None and weights is not None:
+                train = Problem(replace(train.x, weights=weights * more), train.y)
         training = Training.of(joint, train, self.p, self.scale)
-        for found in training.routes(self.most):
-            if found.complete or (self.most is not None and found.supports(self.most)):
-                break
-        return training.path(found, self.most)
-
-
-def _doubled(problem: Problem) -> Problem:
-    weights = problem.x.weights
-    assert weights is not None
-    return Problem(
-        replace(problem.x, weights=2 * weights / problem.x.backend.xp.sum(weights)), problem.y
-    )
+        return training.path(next(enough(training.routes(self.most), self.most)), self.most)
 
 
 def _leave_out(

@@ -41,7 +41,10 @@ class Report(Mapping[str, Retention]):
         self, judged: Spectrum, results: dict[str, Retention], skipped: dict[str, str]
     ) -> None:
         self.spectrum, self._results, self.skipped = judged, results, skipped
-        self._found = judged._decomposition
+
+    @property
+    def _found(self) -> Decomposition:
+        return self.spectrum._decomposition
 
     @cached_property
     def recommendation(self) -> Retention:

@@ -14,6 +14,7 @@ from .base import Rule, Verdict, columns_of, value_at
 from .correlations import copies, has_full_rank, inverse_correlations, units_dominate
 from .floor import Floor
 from .noise import NO_NOISE, amend, noiseless, sides
+from .repeats import each_row_once
 from .thresholds import MOST_VARIANCE
 
 
@@ -34,6 +35,7 @@ class Auto(Rule):
     reads_all = False  # it resolves what it reads on its own scale, where that is far cheaper
 
     def decide(self, found: Decomposition, /) -> Verdict:
+        given, found = found, each_row_once(found)
         xp, columns = found.xp, found.columns
         reason = "shared directions that stand above each column's own noise"
         if columns is None:
@@ -49,11 +51,15 @@ class Auto(Rule):
             measure="eigenvalue over the noise level",
             reason=reason,
         )
-        exact = _is_exact(found, floor)
-        absent = floor.absent & ~exact
+        constrained = _many_constraints(floor)
+        exact = _is_exact(found, floor, constrained)
+        # Constraints leave the noise a little uneven, so only a break can be trusted.
+        constrained = constrained & (floor.last_break > 0)
+        verdict = replace(verdict, count=xp.where(constrained, floor.last_break, floor.count))
+        absent = floor.absent & ~exact & ~constrained
         if xp.any(absent):
             why = "there is no noise floor, so 95% of the variance is kept"
-            verdict = amend(found, verdict, absent, MOST_VARIANCE.decide(found).count, why)
+            verdict = amend(found, verdict, absent, MOST_VARIANCE.decide(given).count, why)
         verdict = amend(found, verdict, exact, floor.found.rank, NO_NOISE)
         if columns is None or columns.scale:
             return verdict
@@ -163,15 +169,22 @@ def _unpredicted(floor: Floor, moments: Moments, repeats: Array) -> Array:
     return xp.clip(1 / (total(first, -1) + pooled), max=1.0)
 
 
-def _is_exact(found: Decomposition, floor: Floor) -> Array:
+def _many_constraints(floor: Floor) -> Array:
+    """Whether more directions are empty than an odd constraint, such as a total, would explain."""
+    xp, even = floor.found.xp, floor.found
+    rows = even.n if even.columns is None else xp.minimum(even.n, even.columns.moments.rows)
+    rank, highest = xp.astype(even.rank, xp.float64), xp.minimum(rows - 1, even.p)
+    return (highest - rank >= 2) & (rank <= 0.9 * highest)
+
+
+def _is_exact(found: Decomposition, floor: Floor, constrained: Array) -> Array:
     """Whether the rank is so far short of the table's shape that no noise can be present."""
     xp, even = found.xp, floor.found
-    rank, highest = xp.astype(even.rank, xp.float64), xp.minimum(even.n - 1, even.p)
-    # A few empty directions are only constraints, such as rows that sum to zero.
-    short = (highest - rank >= 2) & (rank <= 0.9 * highest) & ~(floor.at_cliff & (floor.count > 0))
     # Copies were merged to read the floor, but most columns being copies is itself a low rank.
-    copied = (2 * rank < found.p) | ((2 * rank == found.p) & (floor.count == 0))
-    return noiseless(even) | short | (copied & (found.p < found.n))
+    copied = (2 * xp.astype(even.rank, xp.float64) <= found.p) & (found.p < found.n)
+    floored = (floor.last_break > 0) | (floor.at_cliff & (floor.count > 0))
+    floored = floored & (even.rank - floor.count > 2)  # two eigenvalues make no floor
+    return noiseless(even) | ((constrained | copied) & ~floored)
 
 
 def _outranks(found: Decomposition, noise: Array, count: Array) -> Array:

@@ -25,6 +25,8 @@ class Floor:
         The noise variance of one column.
     at_cliff : bool array
         Whether the count ends at a break in the spectrum, or is 0.
+    last_break : integer array
+        The last break within the count that has half of the rank after it, or 0.
     absent : bool array
         Whether the count only marks a point on a long, smooth decline.
     """
@@ -49,6 +51,9 @@ class Floor:
             self.threshold = xp.maximum(self.threshold, mean_eigenvalue(found))
             passes = passes & found.exceeds(values, self.threshold)
         self._cut(xp.maximum(xp.astype(leading_run(found, passes), xp.float64)[..., None], cliff))
+        breaks = found.exceeds(values, CLIFF * after) & (places <= self._k) & (2 * places <= rank)
+        last = xp.max(xp.where(breaks, places, 0.0), axis=-1)
+        self.last_break = xp.astype(last, found.rank.dtype)
         ends = self.at_cliff[..., None] & (self._k < rank - 2)  # two eigenvalues make no floor
         self.absent = ((self._k >= many) & ~ends)[..., 0]
         if xp.any(self.absent):

@@ -75,7 +75,12 @@ def routes_for(
 
 
 def complete(found: Iterator[Decomposition]) -> Decomposition:
-    return next(each for each in found if each.complete)
+    return next(enough(found, None))
+
+
+def enough(found: Iterator[Decomposition], k: int | None) -> Iterator[Decomposition]:
+    """Keep the decompositions that resolve k components, or for None all of them."""
+    return (each for each in found if each.complete or (k is not None and each.supports(k)))
 
 
 def _through_moments(
@@ -98,9 +103,12 @@ def _steps_on_rows(table: Table, solver: str, k: int | None) -> int:
     side = min(n, p)
     if solver == "iterative" or not fits(table, side):
         return 2000
+    if table.backend.implicit:
+        steps = table.backend.affordable_products(table.data, krylov.block_width(k))
+        return steps if steps >= 25 else 0
     # Forming the square matrix costs about side / 8 products with a vector, as it runs faster.
     steps = (side // 8 + side * side // (2 * max(n, p))) // krylov.block_width(k)
-    return steps if steps >= 10 and not table.backend.implicit else 0
+    return steps if steps >= 10 else 0
 
 
 def _product_dtype(table: Table) -> str:

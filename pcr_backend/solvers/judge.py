@@ -50,6 +50,7 @@ def package(
     resolved: Array,
     *,
     rest_is_zero: bool = False,
+    reread: bool = False,
     notes: tuple[str, ...] = (),
 ) -> Decomposition:
     """Return a decomposition of which ``resolved`` values are trusted, with min(n, p) in all."""
@@ -83,5 +84,6 @@ def package(
         basis=basis,
         columns=columns,
         table=table,
+        reread=reread,
         notes=notes,
     )

@@ -146,6 +146,7 @@ def _finish(
         def basis(k: int) -> Array:
             return backend.copy(vectors[..., :k, :])
 
+    reread = table is not None and (fast is None or basis is not fast.basis)
     return judge.package(
-        columns, table, solver, values, basis, rank, rest_is_zero=True, notes=notes
+        columns, table, solver, values, basis, rank, rest_is_zero=True, reread=reread, notes=notes
     )
