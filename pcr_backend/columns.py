@@ -38,7 +38,7 @@ class Columns:
         self.moments, self.scale, self.backend = moments, scale, moments.backend
         if not xp.all(moments.count > 1):
             raise ValueError(_too_few(moments))
-        self.divisor = moments.count[..., None] - 1
+        self.divisor = (moments.count - 1)[..., None]
         variance = moments.squares / self.divisor
         # Storing a value leaves an error of variance eps² / 12 of its square. The arithmetic
         # that made it, which half precision does in float32, leaves a few eps more.
@@ -47,7 +47,7 @@ class Columns:
         jitter = computed * (4 if moments.eps == EPS64 else 1 / 2)
         self.varies = variance > jitter * square
         self.n_varying = xp.count_nonzero(self.varies, axis=-1)
-        self.all_vary = bool(xp.all(self.varies))
+        self.all_vary = bool(xp.all(self.n_varying == variance.shape[-1]))
         if not self.all_vary:
             variance, square = (
                 xp.where(self.varies, variance, 1.0),

@@ -88,10 +88,9 @@ class Decomposition:
         if self.columns is None:
             return least
         xp = self.xp
-        share = xp.max(self.columns.rounding, axis=-1, keepdims=True)
-        return xp.clip(
-            4 * xp.sqrt(share / self.columns.moments.rows[..., None]), min=least, max=0.01
-        )
+        share = xp.max(self.columns.rounding, axis=-1)
+        spread = 4 * (share / self.columns.moments.rows) ** 0.5
+        return xp.clip(spread, min=least, max=0.01)[..., None]
 
     def exceeds(self, a: Array, b: Array) -> Array:
         """The comparison that all rules share: ``a > b`` by more than rounding.

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from pcr_kernels import Array, Backend, backend_for
 
 
@@ -16,7 +18,7 @@ class Home:
 
     def give(self, x: Array, dtype: str | None = None) -> Array:
         """Return a computed array as the user should get it. It may share memory with ``x``."""
-        with self.backend.guard():
+        with np.errstate(over="ignore"):  # an eigenvalue may be beyond float32
             return self.backend.put(x, dtype or self.dtype, self.backend.data_device)
 
     def give_count(self, x: Array) -> Array:

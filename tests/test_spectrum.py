@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import pcr_backend as pcr
+from pcr_kernels import host
 
 from .support import TABLES, assert_close, centred, low, reference, to_numpy, truth, with_spectrum
 
@@ -222,3 +223,35 @@ def test_spectra_and_reports_pickle(lib, shape):
     again = pickle.loads(pickle.dumps(report))
     assert str(again) == str(report)
     assert_close(again.spectrum.components(3), report.spectrum.components(3), atol=1e-12)
+
+
+@pytest.mark.parametrize("k", [7, 40, 200])
+@pytest.mark.parametrize(
+    "values",
+    [
+        np.ones(400),
+        np.repeat([5.0, 2, 1, 0], 100),
+        np.r_[3, 3, 3, np.zeros(397)],
+        0.9 ** np.arange(400),
+    ],
+    ids=["equal", "four levels", "rank 3", "geometric"],
+)
+@pytest.mark.parametrize("rotated", [False, True])
+def test_the_partial_eigensolve_on_ties_and_zeros(values, k, rotated):
+    turn = np.linalg.qr(np.random.default_rng(0).standard_normal((400, 400)))[0]
+    matrix = (turn * values) @ turn.T if rotated else np.diag(values)
+    found, basis = host.eigh(matrix)
+    vectors = basis(k)
+    assert_close(found, values, atol=1e-13)
+    assert_close(vectors @ vectors.T, np.eye(k), atol=1e-12)
+    assert_close(vectors @ matrix, values[:k, None] * vectors, atol=1e-12)
+
+
+@pytest.mark.parametrize("shape", [(2500, 1000), (1000, 2500)])
+@pytest.mark.parametrize("noise", [0.3, 0.002])
+def test_a_large_float32_matrix(shape, noise):
+    x = low(*shape, 5, noise).astype("float32")
+    found, (values, vectors) = pcr.spectrum(x), truth(x)
+    assert_close(found.eigenvalues, values, atol=1e-6 * values[0])
+    assert_close(found.eigenvalues[:999], values[:999], rtol=1e-3)
+    assert_close(found.components(5), vectors[:5], atol=1e-5)

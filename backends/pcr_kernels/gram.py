@@ -29,7 +29,7 @@ def centred_gram(
     *batch, n, p = x.shape
     rows = backend.block_rows(p, dtype)
     if not diagonal:  # below some thousands of rows, adding up p x p results outweighs the product
-        rows = max(rows, min(6 * p, 4096) if dtype == "float64" else 3072)
+        rows = max(rows, min(6 * p, 4096) if dtype == "float64" else max(3072, min(2 * p, 6144)))
     if not batch and diagonal and rows < min(n, 256):
         return _by_columns(backend, x, weights, dtype)
     if batch and rows < n * np.prod(batch):

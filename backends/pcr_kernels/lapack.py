@@ -9,17 +9,23 @@ from scipy.linalg import eigh_tridiagonal, lapack
 from .machine import single_threaded_blas
 
 
-def lazy_eigh(matrix: np.ndarray) -> tuple[np.ndarray, Callable[[int], np.ndarray]]:
-    """Reduce to tridiagonal form once: all eigenvalues now, and k eigenvectors when asked."""
-    p = len(matrix)
+def lazy_eigh(
+    matrix: np.ndarray, dtype: str = "float64"
+) -> tuple[np.ndarray, Callable[[int], np.ndarray]]:
+    """Reduce to tridiagonal form once: all eigenvalues now, and k eigenvectors when asked.
+
+    Only the reduction is in ``dtype``. A float32 tridiagonal solve would lose two more digits.
+    """
+    # The solvers square their input, and their tolerances assume a norm near 1.
+    p, norm = len(matrix), np.abs(matrix.diagonal()).max() or 1.0
+    scaled = np.divide(matrix, norm, out=np.empty((p, p), dtype), casting="same_kind")
+    reduce, reflect = lapack.get_lapack_funcs(("sytrd", "ormqr"), (scaled,))
     # NumPy and SciPy each have a pool of BLAS threads, which spin for a while after their work.
     # A small matrix gains less from SciPy's than the two pools then lose to each other.
     threads = single_threaded_blas if p <= 1200 else nullcontext
     with threads():
-        reflectors, diagonal, beside, factors, _ = lapack.dsytrd(matrix.T, lower=1, lwork=32 * p)
-    # The tridiagonal solvers square their input, and their tolerances assume a norm near 1.
-    norm = max(np.abs(diagonal).max(), np.abs(beside).max()) or 1.0
-    diagonal, beside = diagonal / norm, beside / norm
+        reflectors, *bands, factors, _ = reduce(scaled.T, lower=1, lwork=32 * p, overwrite_a=1)
+    diagonal, beside = (band.astype(np.float64) for band in bands)
     values = eigh_tridiagonal(diagonal, beside, eigvals_only=True, lapack_driver="sterf")
 
     def vectors(k: int) -> np.ndarray:
@@ -34,8 +40,9 @@ def lazy_eigh(matrix: np.ndarray) -> tuple[np.ndarray, Callable[[int], np.ndarra
         if failed:
             found = eigh_tridiagonal(diagonal, beside, lapack_driver="stevd")[1][:, p - k :]
         rows = np.array(found[:, ::-1].T, order="C")
-        rest = lapack.dormqr("L", "N", reflectors[1:, :-1], factors, rows.T[1:], 64 * k + 4160)[0]
-        rows[:, 1:] = rest.T
+        rows[:, 1:] = reflect("L", "N", reflectors[1:, :-1], factors, rows.T[1:], 64 * k + 4160)[
+            0
+        ].T
         return rows
 
     return values[::-1] * norm, vectors

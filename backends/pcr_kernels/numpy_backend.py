@@ -1,7 +1,7 @@
 """NumPy: blocks that fit the cache, one thread to a core, and LAPACK's partial solvers."""
 
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from math import prod
 from typing import Any, TypeVar
@@ -67,7 +67,7 @@ class NumpyBackend(Backend):
         # BLAS threads, they would spin for a tenth of a second, and halve the next pass's speed.
         if shape[-1] <= 256 and prod(shape) >= 1 << 21:
             return machine.single_threaded_blas()
-        return super().tuned_for(shape)
+        return nullcontext()
 
     def share(
         self, work: Callable[[Iterable[Item]], Result], items: Sequence[Item], *, side: int = 0
@@ -144,6 +144,13 @@ class NumpyBackend(Backend):
         parts = self._each(np.linalg.eigh, matrix)
         values, vectors = parts[0] if len(parts) == 1 else map(np.concat, zip(*parts, strict=True))
         return values[..., ::-1], lambda k: self.copy(vectors.mT[..., : -k - 1 : -1, :])
+
+    def rough_eigh(self, matrix: Array) -> tuple[Array, Callable[[int], Array]] | None:
+        if matrix.ndim > 2 or len(matrix) < 1000:
+            return None
+        from .lapack import lazy_eigh
+
+        return lazy_eigh(matrix, "float32")
 
     def qr_triangle(self, matrix: Array) -> Array:
         return np.linalg.qr(matrix, mode="r")

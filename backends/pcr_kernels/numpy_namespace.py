@@ -4,6 +4,7 @@ NumPy follows the standard itself. But on a small table, the Python layers over 
 take longer than their arithmetic: a quarter of a whole fit.
 """
 
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -15,13 +16,23 @@ def _reduction(ufunc: np.ufunc) -> Any:
     reduce: Any = ufunc.reduce
 
     def function(x: Array, /, axis: Any = None, dtype: Any = None, keepdims: bool = False) -> Array:
+        if type(x) is np.bool_ and ufunc is not np.add:
+            return x
         return reduce(x, axis, dtype, None, keepdims)
 
     return staticmethod(function)
 
 
+class _Linalg:
+    diagonal = staticmethod(methodcaller("diagonal", 0, -2, -1))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(np.linalg, name)
+
+
 class Namespace:
     __name__ = "numpy"
+    linalg = _Linalg()
     all = _reduction(np.logical_and)
     any = _reduction(np.logical_or)
     max = _reduction(np.maximum)

@@ -218,6 +218,10 @@ class Backend:
         rows = self.xp.flip(vectors, axis=-1).mT
         return self.xp.flip(values, axis=-1), lambda k: self.copy(rows[..., :k, :])
 
+    def rough_eigh(self, matrix: Array) -> tuple[Array, Callable[[int], Array]] | None:
+        """As `eigh`, to a float32 rounding of the largest value. None where that is no faster."""
+        return None
+
     def qr_triangle(self, matrix: Array) -> Array:
         """Return the R of a QR decomposition."""
         return self.xp.linalg.qr(matrix)[1]

@@ -1,13 +1,14 @@
 """Decide which computed eigenvalues can be trusted, and package them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from math import ceil
 
 from pcr_kernels import Array
 
 from ..columns import Columns
 from ..decomposition import Decomposition
-from ..table import EPS64, Table
+from ..moments import PRODUCT_ERROR
+from ..table import EPS32, EPS64, Table
 
 #: How many times its worst rounding error an eigenvalue must be, by the dtype of the results.
 MARGIN = {"float32": 1e2, "float64": 1e6}
@@ -19,12 +20,12 @@ SVD_NOISE = (100 * EPS64) ** 2
 
 def eigenvalue_noise(error: float, largest_entry: Array, largest_value: Array) -> Array:
     """How far an eigenvalue may be off, where entries are off by ``error`` of their size."""
-    return error * largest_entry**0.5 * largest_value**0.5 + 4 * EPS64 * largest_value
+    return error * (largest_entry * largest_value) ** 0.5 + 4 * EPS64 * largest_value
 
 
 def noise_edge(columns: Columns) -> Array:
     """The largest sample eigenvalue of unit white noise in a table of this shape: (..., 1)."""
-    return (1 + (columns.varies.shape[-1] / columns.moments.rows[..., None]) ** 0.5) ** 2
+    return ((1 + (columns.varies.shape[-1] / columns.moments.rows) ** 0.5) ** 2)[..., None]
 
 
 def highest_rank(columns: Columns) -> Array:
@@ -39,6 +40,23 @@ def trusted(columns: Columns, values: Array, noise: Array) -> Array:
     floor = xp.max(columns.rounding * columns.variances, axis=-1, keepdims=True)
     level = xp.maximum(MARGIN[columns.moments.home.dtype] * noise, 2 * noise_edge(columns) * floor)
     return xp.count_nonzero(values > level, axis=-1)
+
+
+def eigensolves(
+    columns: Columns, matrix: Array, error: float
+) -> Iterator[tuple[Array, Callable[[int], Array], Array]]:
+    """Yield eigenvalues, basis and trusted count: first roughly, if the matrix is rough itself."""
+    backend, xp = columns.backend, columns.backend.xp
+    largest = xp.max(xp.linalg.diagonal(matrix), axis=-1, keepdims=True)
+    if error >= PRODUCT_ERROR["float32"] and (rough := backend.rough_eigh(matrix)):
+        top = rough[0][..., :1]
+        yield (
+            *rough,
+            trusted(columns, rough[0], eigenvalue_noise(error, largest, top) + EPS32 * top),
+        )
+        del rough
+    values, basis = backend.eigh(matrix)
+    yield values, basis, trusted(columns, values, eigenvalue_noise(error, largest, values[..., :1]))
 
 
 def package(

@@ -39,9 +39,19 @@ def leading(
     """
     xp, side = backend.xp, shape[-1]
     width = min(block_width(k), side)
-    start = backend.normal(np.random.default_rng(0), (*shape[:-1], side, width))
-    basis = xp.linalg.qr(start)[0].mT
-    images = apply(basis)
+    # The basis and its images grow in place: for a large operator, joining would cost the most.
+    most = min(_BLOCKS * width, side)
+    store = [backend.full((*shape[:-1], most, side), 0) for _ in range(2)]
+
+    def place(at: int, *blocks: Array) -> list[Array]:
+        end = at + blocks[0].shape[-2]
+        for each, block in zip(store, blocks, strict=True):
+            each[..., at:end, :] = block
+        return [each[..., :end, :] for each in store]
+
+    fresh = backend.normal(np.random.default_rng(0), (*shape[:-1], width, side))
+    fresh = _orthonormal(backend, _orthonormal(backend, fresh))
+    basis, images = place(0, fresh, apply(fresh))
     small = images @ basis.mT
     misses: list[float] = []
     for step in range(1, steps + 1):
@@ -59,17 +69,29 @@ def leading(
         room = min(width, side - basis.shape[-2])
         if not room or not miss < float("inf") or _hopeless(misses, steps - step):
             return None
-        if basis.shape[-2] >= _BLOCKS * width:
+        if basis.shape[-2] + room > most:
             turn = turns(3 * width)
-            basis, images, small = turn @ basis, turn @ images, turn @ small @ turn.mT
+            (basis, images), small = place(0, turn @ basis, turn @ images), turn @ small @ turn.mT
         fresh = residuals[..., :room, :]
         for _ in range(2):  # once is not enough where the residuals are nearly dependent
-            fresh = xp.linalg.qr((fresh - (fresh @ basis.mT) @ basis).mT)[0].mT
+            fresh = _orthonormal(backend, fresh - (fresh @ basis.mT) @ basis)
         image = apply(fresh)
-        basis, images = xp.concat([basis, fresh], axis=-2), xp.concat([images, image], axis=-2)
+        basis, images = place(basis.shape[-2], fresh, image)
         edge = image @ basis.mT
         small = xp.concat([xp.concat([small, edge[..., :-room].mT], axis=-1), edge], axis=-2)
     return None
+
+
+def _orthonormal(backend: Backend, rows: Array) -> Array:
+    """Orthonormal rows with the same span: by products where they are independent, else by QR."""
+    xp = backend.xp
+    gram = rows @ rows.mT
+    lengths = xp.sqrt(xp.linalg.diagonal(gram))[..., None, :]
+    if xp.all(lengths > 1e-140):
+        values, turn = backend.eigh(gram / lengths / lengths.mT)
+        if xp.all(values > 1e-8):
+            return (turn(rows.shape[-2]) / xp.sqrt(values)[..., None] / lengths) @ rows
+    return xp.linalg.qr(rows.mT)[0].mT
 
 
 def _hopeless(misses: list[float], steps_left: int) -> bool:

@@ -14,13 +14,8 @@ from . import judge
 
 def routes(columns: Columns, table: Table | None) -> Iterator[Decomposition]:
     """Yield the plain eigensolve and then, if asked, a complete decomposition."""
-    backend, xp = columns.backend, columns.backend.xp
-    values, basis = backend.eigh(columns.matrix())
-    largest = xp.max(columns.variances, axis=-1, keepdims=True)
-    noise = judge.eigenvalue_noise(columns.moments.error, largest, values[..., :1])
-    resolved = judge.trusted(columns, values, noise)
-    fast = judge.package(columns, table, "covariance", values, basis, resolved)
-    yield fast
+    for solution in judge.eigensolves(columns, columns.matrix(), columns.moments.error):
+        yield (fast := judge.package(columns, table, "covariance", *solution))
     yield _careful(columns, table, fast)
 
 

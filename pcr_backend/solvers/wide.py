@@ -16,18 +16,13 @@ from . import judge
 
 def routes(columns: Columns, table: Table, dtype: str) -> Iterator[Decomposition]:
     """Yield the Gram matrix's eigensolve in ``dtype`` and then, if need be, in float64."""
-    backend, xp = columns.backend, columns.backend.xp
     check_memory(table, table.shape[-2])
     for each in dict.fromkeys([dtype, "float64"]):
         rows = Rows(table, columns, wide=True, dtype=each)
-        gram = rows.gram()
-        largest = xp.max(xp.linalg.diagonal(gram), axis=-1, keepdims=True)
-        values, left = backend.eigh(gram)
-        del gram
-        noise = judge.eigenvalue_noise(PRODUCT_ERROR[rows.dtype], largest, values[..., :1])
-        resolved = judge.trusted(columns, values, noise)
-        basis = right_vectors(rows, values, left, resolved)
-        yield judge.package(columns, table, "gram", values, basis, resolved)
+        solutions = judge.eigensolves(columns, rows.gram(), PRODUCT_ERROR[rows.dtype])
+        for values, left, resolved in solutions:
+            basis = right_vectors(rows, values, left, resolved)
+            yield judge.package(columns, table, "gram", values, basis, resolved)
 
 
 def by_svd(columns: Columns, table: Table) -> Decomposition:
