@@ -1,4 +1,4 @@
-"""Measure the retention rules: ``python benchmarks/rules.py [speed | accuracy]``."""
+"""Measure the retention rules: ``python -m benchmarks rules [speed | accuracy]``."""
 
 import argparse
 import runpy

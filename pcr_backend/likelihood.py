@@ -3,6 +3,7 @@
 Directions to which the model gives no variance are left out, as a pseudo-inverse leaves them.
 """
 
+from itertools import chain
 from math import log, pi
 
 from pcr_kernels import Array
@@ -49,18 +50,18 @@ def _log_density(fit: Projection, table: Table) -> Array:
     logs = xp.sum(xp.where(values > 0, xp.log(values) + log(2 * pi), 0.0), axis=-1, keepdims=True)
     logs += xp.where(noise > 0, left * (xp.log(noise) + log(2 * pi)), 0.0)
     logs += 2 * xp.sum(xp.log(scale), axis=-1, keepdims=True)
-    nearest, rest = fit.columns.centring("float64")
-    parts = [backend.full((*table.shape[:-2], 0), 0)]
-    for cut in table.blocks():
-        block = table.backend.put(table.data[..., cut, :])
-        block = (backend.put(block) - nearest[..., None, :] - rest[..., None, :]) / scale[
-            ..., None, :
-        ]
+    shift, weights = fit.columns.mean[..., None, :], _inverse(fit, values)[..., None]
+
+    def density(cut: slice) -> Array:
+        block = backend.shifted(table.backend.put(table.data[..., cut, :]), shift, "float64")
+        block /= scale[..., None, :]
         scores = block @ vectors.mT
         block -= scores @ vectors
-        distance = xp.sum(scores * scores * _inverse(fit, values)[..., None, :], axis=-1)
-        parts.append(-(distance + xp.sum(block * block, axis=-1) * _inverse(fit, noise) + logs) / 2)
-    found = xp.concat(parts, axis=-1)
+        distance = ((scores * scores) @ weights)[..., 0]
+        return -(distance + xp.vecdot(block, block) * _inverse(fit, noise) + logs) / 2
+
+    shares = backend.share(lambda cuts: list(map(density, cuts)), table.blocks(), side=fit.k)
+    found = xp.concat([backend.full((*table.shape[:-2], 0), 0), *chain(*shares)], axis=-1)
     if not xp.all(xp.isfinite(found)):
         table.check_finite()
     return found

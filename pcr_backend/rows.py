@@ -117,8 +117,13 @@ class Rows:
         out = backend.xp.empty(
             (*thin.shape[:-1], self.length), dtype=thin.dtype, device=thin.device
         )
-        for cut in spans(self.length, max(backend.block_rows(self._cells, self.dtype), 1024)):
-            out[..., cut] = thin @ self.panel(cut).mT
+
+        def work(cuts: Iterable[slice]) -> None:
+            for cut in cuts:
+                out[..., cut] = thin @ self.panel(cut).mT
+
+        cuts = spans(self.length, max(backend.block_rows(self._cells, self.dtype), 1024))
+        backend.share(work, cuts, side=min(thin.shape[-2:]))
         return out
 
     def triangle(self) -> Array:

@@ -255,3 +255,10 @@ def test_a_large_float32_matrix(shape, noise):
     assert_close(found.eigenvalues, values, atol=1e-6 * values[0])
     assert_close(found.eigenvalues[:999], values[:999], rtol=1e-3)
     assert_close(found.components(5), vectors[:5], atol=1e-5)
+
+
+@pytest.mark.parametrize("last", [1e-3, -1e-3])
+def test_the_symmetric_inverse(last):
+    turn = np.linalg.qr(np.random.default_rng(0).standard_normal((520, 520)))[0]
+    matrix = (turn * np.r_[np.linspace(1, 5, 519), last]) @ turn.T
+    assert_close(host.symmetric_inverse(matrix) @ matrix, np.eye(520), atol=1e-10)

@@ -8,6 +8,7 @@ column into exact zeros.
 
 from collections.abc import Iterable, Iterator
 from itertools import islice
+from math import ceil
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -99,7 +100,11 @@ def _by_rows(
                 total += products
         return total, parts
 
-    shares = backend.share(work, spans(x.shape[-2], rows), side=0 if diagonal else x.shape[-1])
+    # An even number of equal blocks shares out best.
+    n = x.shape[-2]
+    if n > rows >= 1024:
+        rows = 128 * ceil(n / (2 * ceil(n / rows / 2)) / 128)
+    shares = backend.share(work, spans(n, rows), side=0 if diagonal else x.shape[-1])
     scatter = shares[0][0]
     for products, _ in shares[1:]:
         scatter += products

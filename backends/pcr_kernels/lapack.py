@@ -48,6 +48,15 @@ def lazy_eigh(
     return values[::-1] * norm, vectors
 
 
+def cholesky_inverse(matrix: np.ndarray) -> np.ndarray:
+    """Invert with a third of the general method's work, if the matrix is positive definite."""
+    factor, failed = lapack.dpotrf(matrix.T, lower=1)
+    if failed:
+        return np.linalg.inv(matrix)
+    lower = lapack.dpotri(factor, lower=1, overwrite_c=1)[0]
+    return np.where(np.tri(len(matrix), dtype=bool), lower, lower.T)
+
+
 def jacobi_svd(matrices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Singular values and right vectors by preconditioned one-sided Jacobi rotations."""
     values, vectors = np.empty(matrices.shape[:-1]), np.empty(matrices.shape)

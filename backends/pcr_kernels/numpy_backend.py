@@ -63,22 +63,20 @@ class NumpyBackend(Backend):
         return np.array(x, order="C")
 
     def tuned_for(self, shape: tuple[int, ...]) -> AbstractContextManager[Any]:
-        # `share` spreads all the heavy work on a narrow table. If one small product then woke the
-        # BLAS threads, they would spin for a tenth of a second, and halve the next pass's speed.
-        if shape[-1] <= 256 and prod(shape) >= 1 << 21:
+        # Where `share` spreads the heavy work, one small product must not wake the BLAS threads:
+        # they would spin for a tenth of a second, and halve the speed of the next pass.
+        n, p = shape[-2:]
+        blocks = prod(shape[:-2]) * (n // 3072 if n >= p else p // 1024)
+        if prod(shape) >= 1 << 21 and _spreads(blocks, min(n, p)):
             return machine.single_threaded_blas()
         return nullcontext()
 
     def share(
         self, work: Callable[[Iterable[Item]], Result], items: Sequence[Item], *, side: int = 0
     ) -> list[Result]:
-        if len(items) < 2:
+        if len(items) < 2 or not _spreads(len(items), side):
             return [work(items)]
-        threads = machine.threads()
-        # BLAS spreads large products over the cores well itself, with no block for each thread.
-        if threads == 1 or side > 1024 or (side > 256 and len(items) < 8 * threads):
-            return [work(items)]
-        return machine.in_threads(work, items, min(threads, len(items)))
+        return machine.in_threads(work, items, min(machine.threads(), len(items)))
 
     def shifted(self, x: Array, shift: Array, dtype: str) -> Array:
         if not isinstance(x, np.ndarray):
@@ -152,6 +150,13 @@ class NumpyBackend(Backend):
 
         return lazy_eigh(matrix, "float32")
 
+    def symmetric_inverse(self, matrix: Array) -> Array:
+        if matrix.ndim > 2 or len(matrix) <= 512:
+            return np.linalg.inv(matrix)
+        from .lapack import cholesky_inverse
+
+        return cholesky_inverse(matrix)
+
     def qr_triangle(self, matrix: Array) -> Array:
         return np.linalg.qr(matrix, mode="r")
 
@@ -164,6 +169,13 @@ class NumpyBackend(Backend):
             lambda share: [solve(matrix[cut]) for cut in share], cuts, side=matrix.shape[-1]
         )
         return [part for share in shares for part in share]
+
+
+def _spreads(blocks: int, side: int) -> bool:
+    """Whether a block for each thread beats leaving each product to the BLAS threads."""
+    threads = machine.threads()
+    least = 0 if side <= 256 else 2 * threads if side <= 512 else 8 * threads
+    return threads > 1 and side <= 1024 and blocks >= least
 
 
 @cache

@@ -222,6 +222,10 @@ class Backend:
         """As `eigh`, to a float32 rounding of the largest value. None where that is no faster."""
         return None
 
+    def symmetric_inverse(self, matrix: Array) -> Array:
+        """Invert symmetric matrices, which are positive definite or within rounding of it."""
+        return self.xp.linalg.inv(matrix)
+
     def qr_triangle(self, matrix: Array) -> Array:
         """Return the R of a QR decomposition."""
         return self.xp.linalg.qr(matrix)[1]

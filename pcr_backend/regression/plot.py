@@ -23,5 +23,5 @@ def plot_curve(rmse: np.ndarray, se: np.ndarray, choices: dict[str, int], k: int
     ax.set(xlabel="Components", ylabel="Cross-validated RMSE")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.spines[["top", "right"]].set_visible(False)
-    ax.legend(frameon=False)
+    ax.legend(edgecolor="none", framealpha=1)
     return ax

@@ -16,7 +16,8 @@ def correlation_matrix(columns: Columns, ridge: float = 0.0) -> Array:
 def inverse_correlations(found: Decomposition, columns: Columns) -> tuple[Array, Array]:
     """Return the inverse of the correlation matrix, and in which problems it can be trusted."""
     xp, error = found.xp, columns.moments.error
-    inverse = xp.linalg.inv(correlation_matrix(columns, ridge=error))  # never exactly singular
+    # The ridge keeps it from being exactly singular.
+    inverse = found.backend.symmetric_inverse(correlation_matrix(columns, ridge=error))
     diagonal = xp.linalg.diagonal(inverse)
     sound = xp.all((diagonal > 0) & (diagonal < 0.01 / error), axis=-1)
     return inverse, sound & has_full_rank(found)
