@@ -9,10 +9,11 @@ import pytest
 from .support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+WITH_CODE = [page for page in PAGES if "```python" in page.read_text()]
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", WITH_CODE, ids=lambda page: page.name)
 def test_the_code_runs(page, tmp_path, monkeypatch):
     pytest.importorskip("matplotlib").use("Agg")
     shutil.copytree(ROOT / "examples", tmp_path / "examples")

@@ -182,6 +182,7 @@ def test_writing_to_a_result_does_not_reach_the_model(lib):
     assert_close(pca.transform(x), pcr.PCA(2).fit_transform(x))
 
 
+@pytest.mark.filterwarnings("ignore:The noise of column")
 def test_the_default_count_survives_totals_copies_and_repeats(lib):
     tall, wide = low(2000, 12, 3), low(60, 300, 3, noise=0.5)
     rng = np.random.default_rng(0)
