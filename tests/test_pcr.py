@@ -60,6 +60,8 @@ def test_scaled_diabetes_counts(lib, dtype):
     model = pcr.PCR(scale=True).fit(lib(x, dtype), lib(y, dtype))
     assert model.cv_choices_ == {"min_cv": 7, "one_sigma": 4}
     assert model.n_components_ == 7
+    slope = 2 * to_numpy(model.cv_rmse_) / y.var()  # of R² against the error
+    assert_close(model.cv_r2_se_, slope * to_numpy(model.cv_rmse_se_), rtol=1e-5)
     results = [model.coef_, model.intercept_, model.cv_rmse_, model.predict(lib(x, dtype))]
     assert all(lib.holds(each, dtype) for each in results)
 
