@@ -1,14 +1,15 @@
 """From ``n_components`` to a count, on a decomposition careful enough to support it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any
 
 from pcr_kernels import Array
 
 from .decomposition import Decomposition
-from .rules import Rule, Variance, Verdict, resolve
+from .home import Home
+from .rules import Retention, Rule, Variance, Verdict, resolve
 from .rules.thresholds import MOST_VARIANCE
 
 Choice = int | Rule | None
@@ -21,6 +22,12 @@ class Chosen:
     rule: Rule | None
     verdict: Verdict | None
     warnings: tuple[str, ...]
+
+    def retention(self, home: Home) -> Retention | None:
+        """The rule's result as the user gets it, or None if no rule chose."""
+        if self.rule is None or self.verdict is None:
+            return None
+        return self.rule.present(self.verdict, replace(self.decomposition, home=home))
 
 
 def read_choice(n_components: Any) -> Choice:
@@ -45,15 +52,12 @@ def check_count(k: int, found: Decomposition, least: int = 1) -> None:
     if not isinstance(k, Integral) or k < least:
         raise ValueError(f"{k!r} components cannot be kept: give a whole number from {least}.")
     if k > limit:
-        raise too_many(k, int(found.xp.max(found.n)), found.n_features, limit)
-
-
-def too_many(k: int, n: int, p: int, limit: int) -> ValueError:
-    centred = f" (centring leaves variance in only {n - 1})" if n <= p else ""
-    return ValueError(
-        f"n_components={k} is too many: {n} samples of {p} features have at most {limit} "
-        f"components{centred}. Ask for {limit} or fewer, or let a retention rule choose."
-    )
+        n, p = int(found.xp.max(found.n)), found.n_features
+        centred = f" (centring leaves variance in only {n - 1})" if n <= p else ""
+        raise ValueError(
+            f"n_components={k} is too many: {n} samples of {p} features have at most {limit} "
+            f"components{centred}. Ask for {limit} or fewer, or let a retention rule choose."
+        )
 
 
 def choose(routes: Iterator[Decomposition], choice: Choice, *, complete: bool = False) -> Chosen:

@@ -121,16 +121,12 @@ def check_memory(table: Table, side: int) -> None:
         )
 
 
-def measure(table: Table, *, diagonal: bool = False, dtype: str | None = None) -> Moments:
-    """Return a table's moments, in one pass unless its values are extreme.
-
-    ``dtype`` is that of the products; by default, the fastest that suits the input.
-    """
+def measure(table: Table, *, diagonal: bool = False) -> Moments:
+    """Return a table's moments, in one pass unless its values are extreme."""
     backend, xp = table.backend, table.backend.xp
     if not diagonal:
         check_memory(table, table.shape[-1])
-    if dtype is None:
-        dtype = backend.product_dtype(table.shape, table.home.dtype, table.weights is not None)
+    dtype = backend.product_dtype(table.shape, table.home.dtype, table.weights is not None)
     moments = _measure(table, diagonal, dtype)
     if table.shape[-2] == 0:
         return moments

@@ -37,7 +37,9 @@ class Projection:
         scale: bool = False,
         whiten: bool = False,
         solver: str = "auto",
+        process_group: Any = None,
     ) -> "Projection":
+        """With a ``process_group``, whose pooled moments ``source`` is, all ranks get one fit."""
         with source.backend.guard(), source.backend.tuned_for(source.shape):
             routes = solvers.routes(
                 source, scale, solver, choice if isinstance(choice, int) else None
@@ -45,7 +47,12 @@ class Projection:
             complete = (
                 solver != "iterative" and isinstance(source, Table) and solvers.is_cheap(source)
             )
-            return cls.of(choose(routes, choice, complete=complete), whiten)
+            model = cls.of(choose(routes, choice, complete=complete), whiten)
+        if process_group is None:
+            return model
+        from .distributed import agreed
+
+        return agreed(model, process_group)
 
     @classmethod
     def of(cls, chosen: Chosen, whiten: bool) -> "Projection":

@@ -67,7 +67,8 @@ def _gathered(tables: Iterator[Table]) -> Iterator[Table]:
     def joined() -> Table:
         first, data = waiting[0], [table.data for table in waiting]
         waiting.clear()
-        return replace(first, data=first.backend.xp.concat(data))
+        with first.backend.guard():
+            return replace(first, data=first.backend.xp.concat(data))
 
     for table in tables:
         backend, table = table.backend, replace(table, first_row=seen)

@@ -109,11 +109,9 @@ class PCA(nn.Module):
         device = self.fit_device or (self.weight.device if self.weight.is_cuda else None)
         source = open_source(x, sample_weight, device=device, process_group=process_group)
         choice = read_choice(self.n_components)
-        model = Projection.fit(source, choice, scale=self.scale, whiten=self.whiten)
-        if process_group is not None:
-            from .distributed import agreed
-
-            model = agreed(model, process_group)
+        model = Projection.fit(
+            source, choice, scale=self.scale, whiten=self.whiten, process_group=process_group
+        )
         for message in model.warnings:
             warnings.warn(message, stacklevel=2)
         return self._adopt(model)
@@ -160,9 +158,7 @@ class PCA(nn.Module):
             tensors = {
                 name: _tensor(found.home.give(x, forward.dtype)) for name, x in arrays.items()
             }
-            self.retention_ = None
-            if chosen.rule is not None and chosen.verdict is not None:
-                self.retention_ = chosen.rule.present(chosen.verdict, found)
+            self.retention_ = chosen.retention(found.home)
         for name, tensor in tensors.items():
             self._replace(name, tensor, tensor.device)
         return self

@@ -18,6 +18,7 @@ from .blocks import Array, spans, tiles
 if TYPE_CHECKING:
     from .standard import Backend
 
+FLOAT32_ROWS = 3072  # the fewest in a block of float32 products
 _SAMPLE = 31
 # Where in a block to sample: evenly spread, but with no period that data could share.
 _PLACES = np.sort(np.arange(1, _SAMPLE + 1) * (5**0.5 - 1) / 2 % 1)
@@ -30,7 +31,8 @@ def centred_gram(
     *batch, n, p = x.shape
     rows = backend.block_rows(p, dtype)
     if not diagonal:  # below some thousands of rows, adding up p x p results outweighs the product
-        rows = max(rows, min(6 * p, 4096) if dtype == "float64" else max(3072, min(2 * p, 6144)))
+        single = min(max(2 * p, FLOAT32_ROWS), 2 * FLOAT32_ROWS)
+        rows = max(rows, min(6 * p, 4096) if dtype == "float64" else single)
     if not batch and diagonal and rows < min(n, 256):
         return _by_columns(backend, x, weights, dtype)
     if batch and rows < n * np.prod(batch):

@@ -40,9 +40,8 @@ def lazy_eigh(
         if failed:
             found = eigh_tridiagonal(diagonal, beside, lapack_driver="stevd")[1][:, p - k :]
         rows = np.array(found[:, ::-1].T, order="C")
-        rows[:, 1:] = reflect("L", "N", reflectors[1:, :-1], factors, rows.T[1:], 64 * k + 4160)[
-            0
-        ].T
+        rest, *_ = reflect("L", "N", reflectors[1:, :-1], factors, rows.T[1:], 64 * k + 4160)
+        rows[:, 1:] = rest.T
         return rows
 
     return values[::-1] * norm, vectors

@@ -10,6 +10,7 @@ import numpy as np
 
 from . import machine
 from .blocks import Array, spans
+from .gram import FLOAT32_ROWS
 from .numpy_namespace import Namespace
 from .standard import Backend
 
@@ -66,7 +67,7 @@ class NumpyBackend(Backend):
         # Where `share` spreads the heavy work, one small product must not wake the BLAS threads:
         # they would spin for a tenth of a second, and halve the speed of the next pass.
         n, p = shape[-2:]
-        blocks = prod(shape[:-2]) * (n // 3072 if n >= p else p // 1024)
+        blocks = prod(shape[:-2]) * (n // FLOAT32_ROWS if n >= p else p // 1024)
         if prod(shape) >= 1 << 21 and _spreads(blocks, min(n, p)):
             return machine.single_threaded_blas()
         return nullcontext()

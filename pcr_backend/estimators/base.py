@@ -126,10 +126,7 @@ class Estimator(BaseEstimator):
 
     @fitted
     def retention_(self) -> Retention | None:
-        chosen = self._fitted.model.chosen
-        if chosen.rule is None:
-            return None
-        return chosen.rule.present(chosen.verdict, self.spectrum_._decomposition)
+        return self._fitted.model.chosen.retention(self._fitted.home)
 
     @fitted
     def spectrum_(self) -> Spectrum:

@@ -101,11 +101,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             missing=self.missing,
         )
         source, imputer = filled(source, self.missing, choice)
-        model = Projection.fit(source, choice, **self._options())
-        if process_group is not None:
-            from ..distributed import agreed
-
-            model = agreed(model, process_group)
+        model = Projection.fit(source, choice, process_group=process_group, **self._options())
         warn(model.warnings)
         return self._adopt(model, imputer)
 
