@@ -5,7 +5,9 @@ from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any
 
-from pcr_kernels import Array
+import numpy as np
+
+from pcr_kernels import Array, host
 
 from .decomposition import Decomposition
 from .home import Home
@@ -18,10 +20,13 @@ Choice = int | Rule | None
 @dataclass(frozen=True, eq=False)
 class Chosen:
     decomposition: Decomposition
-    counts: Array  # (...), integer
+    counts: Array  # (...), integer, and on the host, since every use of it slices an array
     rule: Rule | None
     verdict: Verdict | None
     warnings: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "counts", host.put(self.counts, "int64"))
 
     def retention(self, home: Home) -> Retention | None:
         """The rule's result as the user gets it, or None if no rule chose."""
@@ -52,7 +57,7 @@ def check_count(k: int, found: Decomposition, least: int = 1) -> None:
     if not isinstance(k, Integral) or k < least:
         raise ValueError(f"{k!r} components cannot be kept: give a whole number from {least}.")
     if k > limit:
-        n, p = int(found.xp.max(found.n)), found.n_features
+        n, p = int(found.on_host.n.max()), found.n_features
         centred = f" (centring leaves variance in only {n - 1})" if n <= p else ""
         raise ValueError(
             f"n_components={k} is too many: {n} samples of {p} features have at most {limit} "
@@ -66,18 +71,18 @@ def choose(routes: Iterator[Decomposition], choice: Choice, *, complete: bool = 
     for found in routes:
         if complete and not found.complete:
             continue
-        xp, warnings = found.xp, found.notes
+        warnings = found.notes
         if not isinstance(choice, Rule):
             k = found.values.shape[-1] if choice is None else choice
             check_count(k, found)
             if found.supports(k):
-                return Chosen(found, xp.full_like(found.rank, k), None, None, warnings)
+                return Chosen(found, np.full(tuple(found.n.shape), k), None, None, warnings)
         elif found.solver != "iterative":
             verdict = choice.judge(found)
-            counts, warnings = verdict.count, warnings + verdict.warnings
-            if xp.any(counts == 0):
-                enough = xp.clip(MOST_VARIANCE.decide(found).count, min=1)
-                counts = xp.where(counts == 0, enough, counts)
+            counts, warnings = host.put(verdict.count, "int64"), warnings + verdict.warnings
+            if not counts.all():
+                enough = np.maximum(MOST_VARIANCE.decide(found.on_host).count, 1)
+                counts = np.where(counts == 0, enough, counts)
                 warnings += (
                     f"The rule {choice.name!r} keeps no component, so 95% of the variance is kept "
                     "instead: columns that share nothing may all matter downstream.",

@@ -1,8 +1,8 @@
 """How each column enters the analysed matrix, and how much of its variance is only rounding."""
 
-from copy import copy
+import numpy as np
 
-from pcr_kernels import Array
+from pcr_kernels import Array, host
 
 from .moments import Moments
 from .table import EPS32, EPS64
@@ -10,10 +10,25 @@ from .table import EPS32, EPS64
 _MOST_ROUNDING = 0.05
 
 
+class _Uploaded:
+    """An attribute that is computed on the host, and copied to the device when first read."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, columns: "Columns", owner: type) -> Array:
+        value = getattr(columns.on_host, self.name)
+        if value is not None:
+            value = columns.backend.put(value, value.dtype.name)
+        vars(columns)[self.name] = value
+        return value
+
+
 class Columns:
     """The step from a table's moments to its covariance or correlation matrix.
 
-    Arrays are float64, of shape (..., p) unless noted.
+    Arrays are float64, of shape (..., p) unless noted. They are small, and decide what runs next,
+    so they are computed on the host: on a GPU each step would be a launch, and each test a wait.
 
     Attributes
     ----------
@@ -33,9 +48,29 @@ class Columns:
         then the covariance over ``unit ** 2``.
     """
 
+    varies: Array = _Uploaded()
+    n_varying: Array = _Uploaded()
+    spread: Array = _Uploaded()
+    factor: Array = _Uploaded()
+    variances: Array = _Uploaded()
+    rounding: Array = _Uploaded()
+    unit: Array = _Uploaded()
+    divisor: Array = _Uploaded()  # (..., 1), the degrees of freedom
+
     def __init__(self, moments: Moments, scale: bool) -> None:
-        xp = moments.backend.xp
         self.moments, self.scale, self.backend = moments, scale, moments.backend
+        self._local = None if self.backend.is_host else Columns(moments.on_host, scale)
+        if self._local is None:
+            self._measure(moments, scale)
+        self.all_vary: bool = self.on_host.all_vary
+
+    @property
+    def on_host(self) -> "Columns":
+        """These columns as NumPy arrays, which have no `matrix`."""
+        return self._local or self
+
+    def _measure(self, moments: Moments, scale: bool) -> None:
+        xp = host.xp
         if not xp.all(moments.count > 1):
             raise ValueError(_too_few(moments))
         self.divisor = (moments.count - 1)[..., None]
@@ -71,10 +106,11 @@ class Columns:
                 self.factor = self.factor / self.unit[..., None]
         self.variances = variance * self.factor * self.factor
 
-    def reweighted(self, weights: Array) -> "Columns":
+    def reweighted(self, weights: np.ndarray) -> "Columns":
         """Return these columns with each one multiplied by its positive weight."""
-        other = copy(self)
-        other.factor, other.variances = self.factor * weights, self.variances * weights**2
+        other = Columns(self.moments, self.scale)
+        local = other.on_host
+        local.factor, local.variances = local.factor * weights, local.variances * weights**2
         return other
 
     def matrix(self, factor: Array | None = None) -> Array:
@@ -110,10 +146,10 @@ class Columns:
 
 
 def _too_few(moments: Moments) -> str:
-    counts = moments.backend.to_numpy(moments.count)
+    counts = np.asarray(moments.count)
     where = f" in problem {int(counts.argmin())}" if counts.ndim else ""
     complete = "With missing='drop', only complete rows count."
-    if (counts == moments.backend.to_numpy(moments.rows)).all() and counts.min() > 0:
+    if (counts == moments.rows).all() and counts.min() > 0:
         return f"A variance needs at least 2 rows, but there is 1 sample{where}. {complete}"
     return (
         f"A variance needs at least 2 rows, but there are {counts.min():g} samples{where}. "

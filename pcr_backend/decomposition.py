@@ -1,14 +1,17 @@
 """What a solver finds, and what a rule reads."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
-from pcr_kernels import Array, Backend
+from pcr_kernels import Array, Backend, host
 
 from .columns import Columns
 from .home import Home
 from .table import Table
+
+_ARRAYS = dict.fromkeys(["values", "total", "n", "p"], "float64")
+_ARRAYS |= dict.fromkeys(["rank", "resolved"], "int64")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -41,6 +44,26 @@ class Decomposition:
     @property
     def xp(self) -> Array:
         return self.backend.xp
+
+    @property
+    def on_host(self) -> "Decomposition":
+        """The eigenvalues as NumPy arrays, for decisions. It may lack the vectors and the rows."""
+        return self if self.backend.is_host else self._fetched
+
+    @cached_property
+    def _fetched(self) -> "Decomposition":
+        fetched = self.backend.fetch(*(self.backend.put(getattr(self, name)) for name in _ARRAYS))
+        arrays = {name: x.astype(_ARRAYS[name]) for name, x in zip(_ARRAYS, fetched, strict=True)}
+        columns = self.columns and self.columns.on_host
+        return replace(self, backend=host, basis=None, table=None, columns=columns, **arrays)  # type: ignore[arg-type]
+
+    def uploaded(self, columns: Columns) -> "Decomposition":
+        """Return this decomposition, whose eigenvalues are on the host, on the columns' device."""
+        backend = columns.backend
+        arrays = {name: backend.put(getattr(self, name), dtype) for name, dtype in _ARRAYS.items()}
+        moved = replace(self, backend=backend, columns=columns, **arrays)
+        vars(moved)["_fetched"] = replace(self, basis=None, table=None)
+        return moved
 
     @property
     def unit(self) -> Array | None:
@@ -103,7 +126,8 @@ class Decomposition:
         """Whether the first ``count`` eigenvalues, and the variance after them, are resolved."""
         if self.complete:
             return True
-        return bool(self.xp.all(count < self.resolved + int(self.solver == "iterative")))
+        resolved = self.on_host.resolved + int(self.solver == "iterative")
+        return bool(((count if isinstance(count, int) else host.put(count)) < resolved).all())
 
     def without_rows(self, basis: Callable[[int], Array]) -> "Decomposition":
         kept = object.__new__(Decomposition)  # `replace` would take a twentieth of a small fit
@@ -123,11 +147,13 @@ class Decomposition:
             kept = self.columns.varies[..., None, :] | ~self.within_rank[..., :k, None]
             vectors *= self.backend.put(kept, self.backend.dtype_name(vectors))
         near = 1 - (1e-5 if self.home.dtype == "float32" else 1e-9)
-        high, low = xp.max(vectors, axis=-1), -xp.min(vectors, axis=-1)
-        lead, close = high - low, near * xp.maximum(high, low)
-        if xp.any(xp.minimum(high, low) >= close):
-            largest = xp.abs(vectors) >= close[..., None]
-            first = xp.argmax(xp.astype(largest, xp.int8), axis=-1, keepdims=True)
-            lead = xp.take_along_axis(vectors, first, axis=-1)[..., 0]
-        vectors *= xp.sign(lead)[..., None]
+        if self.backend.is_host:  # which saves two passes over them, where no sign is in doubt
+            high, low = vectors.max(axis=-1), -vectors.min(axis=-1)
+            if not (xp.minimum(high, low) >= near * xp.maximum(high, low)).any():
+                vectors *= xp.sign(high - low)[..., None]
+                return vectors
+        sizes = xp.abs(vectors)
+        largest = sizes >= near * xp.max(sizes, axis=-1, keepdims=True)
+        first = xp.argmax(xp.astype(largest, xp.int8), axis=-1, keepdims=True)
+        vectors *= xp.sign(xp.take_along_axis(vectors, first, axis=-1))
         return vectors

@@ -46,7 +46,7 @@ def log_density(fit: Projection, table: Table) -> Array:
 def _log_density(fit: Projection, table: Table) -> Array:
     backend, xp = fit.columns.backend, fit.columns.backend.xp
     vectors, values, noise, scale = _parts(fit)
-    left = xp.astype(scale.shape[-1] - fit.chosen.counts[..., None], xp.float64)
+    left = backend.put(scale.shape[-1] - fit.chosen.counts[..., None])
     logs = xp.sum(xp.where(values > 0, xp.log(values) + log(2 * pi), 0.0), axis=-1, keepdims=True)
     logs += xp.where(noise > 0, left * (xp.log(noise) + log(2 * pi)), 0.0)
     logs += 2 * xp.sum(xp.log(scale), axis=-1, keepdims=True)

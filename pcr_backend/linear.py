@@ -1,8 +1,11 @@
 """An affine map of rows, applied a block at a time: projection, its inverse, and prediction."""
 
 from dataclasses import dataclass
+from typing import Any
 
-from pcr_kernels import Array, Backend
+import numpy as np
+
+from pcr_kernels import Array, Backend, host, tiles
 
 from .columns import Columns
 from .table import Table
@@ -21,13 +24,13 @@ class Linear:
     @classmethod
     def centred(cls, columns: Columns, matrix: Array, dtype: str, bias: Array = 0.0) -> "Linear":
         """Return the map ``(x - mean) @ matrix + bias``."""
-        backend, xp = columns.backend, columns.backend.xp
-        if columns.moments.unit is not None:
+        backend, local = columns.backend, columns.on_host
+        if columns.moments.unit is not None and not _suits_float32(columns, matrix):
             dtype = "float64"
         matrix = backend.put(matrix, dtype)
         shift, rest = columns.centring(dtype)
         # Centring costs a pass. Where the mean is small, leaving it to the bias loses two bits.
-        if xp.all((xp.abs(columns.mean) <= 4 * columns.deviation) | ~columns.varies):
+        if np.all((np.abs(local.mean) <= 4 * local.deviation) | ~local.varies):
             shift, rest = None, columns.mean
         moved = backend.put(backend.put(rest, dtype)[..., None, :] @ matrix)
         shift = None if shift is None else shift[..., None, :]
@@ -36,13 +39,43 @@ class Linear:
     def __call__(self, table: Table, name: str = "X") -> Array:
         """Map the rows, and return the result where they came from."""
         backend, home = table.backend, table.home
-        shift, matrix, bias = self.shift, self.matrix, self.bias
         with backend.guard():
-            if backend is not self.backend:
-                shift = None if shift is None else backend.put(shift, self.dtype)
-                matrix, bias = backend.put(matrix, self.dtype), backend.put(bias, self.dtype)
-            out, finite = backend.project(table.data, shift, matrix, bias, self.dtype)
+            linear = self if backend is self.backend else self._on(backend)
+            if backend.on_gpu and not (home.backend.on_gpu or _has_graph(table.data)):
+                out, finite = linear._gathered_on_host(table.data)
+            else:
+                out, finite = linear._project(table.data)
             if not finite:
                 table.check_finite(name)
                 raise OverflowError(f"The result for these rows overflows {self.dtype}.")
         return home.give(out)
+
+    def _on(self, backend: Backend) -> "Linear":
+        parts = self.shift, self.matrix, self.bias
+        moved = (None if x is None else backend.put(x, self.dtype) for x in parts)
+        return Linear(backend, self.dtype, *moved)
+
+    def _project(self, x: Array, problems: Any = ...) -> tuple[Array, bool]:
+        shift = None if self.shift is None else self.shift[problems]
+        matrix, bias = self.matrix[problems], self.bias[problems]
+        return self.backend.project(x, shift, matrix, bias, self.dtype)
+
+    def _gathered_on_host(self, x: Array) -> tuple[np.ndarray, bool]:
+        """Map host rows a block at a time: the whole result may not fit on the device."""
+        backend, (*stack, p, k) = self.backend, self.matrix.shape
+        out, finite = np.empty((*x.shape[:-1], k), self.dtype), True
+        for box in tiles(tuple(x.shape[:-1]), backend.block_rows(max(p, k), self.dtype)):
+            part, sound = self._project(x[(*box, ...)], (*box[: len(stack)], ...))
+            out[box], finite = backend.to_numpy(part), finite and sound
+        return out, finite
+
+
+def _has_graph(x: Array) -> bool:
+    return getattr(x, "requires_grad", False)
+
+
+def _suits_float32(columns: Columns, matrix: Array) -> bool:
+    """Whether the rows and the matrix are far enough from float32's largest value, 3e38."""
+    local = columns.on_host
+    largest = np.max(np.abs(local.mean) + local.deviation)
+    return bool(largest < 1e30 and np.all(np.abs(host.put(matrix)) < 1e38))

@@ -1,10 +1,12 @@
 """Count, mean and centred scatter: everything that PCA needs from the rows, and it merges."""
 
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property, reduce
 from math import pi, prod
 
-from pcr_kernels import Array, Backend, is_sparse
+import numpy as np
+
+from pcr_kernels import Array, Backend, backend_for, host, is_sparse
 
 from .home import Home
 from .table import Table
@@ -46,6 +48,21 @@ class Moments:
     def squares(self) -> Array:
         return self.backend.xp.linalg.diagonal(self.scatter) if self.full else self.scatter
 
+    @property
+    def on_host(self) -> "Moments":
+        """These moments as NumPy arrays, for which the scatter's diagonal is enough."""
+        return self if self.backend.is_host else self._fetched
+
+    @cached_property
+    def _fetched(self) -> "Moments":
+        arrays = self._arrays() | {"scatter": self.squares}
+        fetched = dict(zip(arrays, self.backend.fetch(*arrays.values()), strict=True))
+        return replace(self, backend=host, **fetched)  # type: ignore[arg-type]
+
+    def _arrays(self) -> dict[str, Array]:
+        names = ["count", "rows", "origin", "offset", "scatter", "unit"]
+        return {name: x for name in names if (x := getattr(self, name)) is not None}
+
     def merge(self, other: "Moments") -> "Moments":
         """Return the moments of both sets of rows together (Chan, Golub and LeVeque's update)."""
         xp, a, b = self.backend.xp, self, other
@@ -56,8 +73,7 @@ class Moments:
         share = (b.count / xp.where(count > 0, count, 1.0))[..., None]
         step = (b.origin - a.origin) + (b.offset - a.offset)
         pull = step * xp.sqrt(a.count[..., None] * share)
-        scatter = pull[..., :, None] * pull[..., None, :] if a.full else pull * pull
-        scatter += a.scatter
+        scatter = a.backend.plus_outer(a.scatter, pull, pull) if a.full else a.scatter + pull * pull
         scatter += b.scatter
         heavier = share <= 0.5
         return Moments(
@@ -94,10 +110,7 @@ class Moments:
 
     def on(self, backend: Backend, home: Home) -> "Moments":
         """Return these moments on another backend."""
-        names = ["count", "rows", "origin", "offset", "scatter"] + ["unit"] * (
-            self.unit is not None
-        )
-        arrays = {name: backend.put(getattr(self, name)) for name in names}
+        arrays = {name: backend.put(x) for name, x in self._arrays().items()}
         return replace(self, backend=backend, home=home, **arrays)
 
 
@@ -123,21 +136,23 @@ def check_memory(table: Table, side: int) -> None:
 
 def measure(table: Table, *, diagonal: bool = False) -> Moments:
     """Return a table's moments, in one pass unless its values are extreme."""
-    backend, xp = table.backend, table.backend.xp
+    backend = table.backend
     if not diagonal:
         check_memory(table, table.shape[-1])
     dtype = backend.product_dtype(table.shape, table.home.dtype, table.weights is not None)
     moments = _measure(table, diagonal, dtype)
     if table.shape[-2] == 0:
         return moments
-    least, most = _SAFE[dtype]
-    squares, count = moments.squares, moments.count[..., None]
+    (least, most), local = _SAFE[dtype], moments.on_host
+    squares, count = local.squares, local.count[..., None]
     bounded, visible = squares <= most * count, squares >= least * count
-    if xp.all(bounded & visible):
+    if (bounded & visible).all():
         return moments
-    # Near zero, a variance of 0 may be a square that underflowed. Far from it, it cannot be.
-    doubtful = ~visible & (xp.abs(moments.origin) < least**0.25)
-    if xp.all(bounded) and _all_zero(table, doubtful, dtype):
+    # Near zero, a variance of 0 may be a square that underflowed. Far from it, it cannot be, and
+    # nor can the float64 square of a narrower value.
+    doubtful = ~visible & (np.abs(local.origin) < least**0.25)
+    widened = (table.home.dtype, dtype) == ("float32", "float64")
+    if bounded.all() and (widened or _all_zero(table, doubtful, dtype)):
         return moments
     table.check_finite()
     unit = _power_of_two(backend, _largest(table))
@@ -167,13 +182,17 @@ def _measure(table: Table, diagonal: bool, dtype: str) -> Moments:
     return Moments(backend, table.home, count, rows, origin, offset, scatter, error, table.eps)
 
 
-def _all_zero(table: Table, which: Array, dtype: str) -> bool:
-    """Whether these columns hold only zeros: one product mixes them too unevenly to cancel."""
-    backend, xp = table.backend, table.backend.xp
-    if not xp.any(which):
+def _all_zero(table: Table, which: np.ndarray, dtype: str) -> bool:
+    """Whether these columns hold only zeros, by one product where the data are.
+
+    Its weights are irrational multiples of each other, so that nonzero values do not cancel.
+    """
+    if not which.any():
         return True
-    mix = xp.where(which, xp.sqrt(backend.arange(2, which.shape[-1] + 2) + pi), 0.0)[..., None]
-    mix = backend.put(mix, dtype)
+    uploads = table.backend.on_gpu and not backend_for(table.data).on_gpu
+    backend = host if uploads else table.backend
+    xp, weights = backend.xp, np.sqrt(np.arange(2, which.shape[-1] + 2) + pi)
+    mix = backend.put(np.where(which, weights, 0.0)[..., None], dtype)
     mixed, _ = backend.project(table.data, None, mix, xp.zeros_like(mix[..., :1, :]), dtype)
     return not xp.any(mixed != 0)
 

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from pcr_kernels import Array
 
 from . import solvers
@@ -57,9 +59,9 @@ class Projection:
     @classmethod
     def of(cls, chosen: Chosen, whiten: bool) -> "Projection":
         found, counts = chosen.decomposition, chosen.counts
-        backend, xp, columns = found.backend, found.xp, found.columns
+        backend, columns = found.backend, found.columns
         assert columns is not None
-        k = int(xp.max(counts)) if counts.ndim else int(counts)
+        k = int(counts.max()) if counts.ndim else int(counts)
         vectors = backend.put(found.vectors(k), found.home.dtype)
         kept = stored(found, vectors)
         if counts.ndim:
@@ -96,13 +98,15 @@ class Projection:
     @property
     def noise(self) -> Array:
         """The mean variance of the p - k directions that are left: shape (..., 1)."""
-        found, counts = self.chosen.decomposition, self.chosen.counts[..., None]
-        xp = found.xp
+        found = self.chosen.decomposition
+        xp, counts = found.xp, found.backend.put(self.chosen.counts[..., None], "int64")
         left = xp.astype(xp.clip(found.n_features - counts, min=1), xp.float64)
         return xp.take_along_axis(found.remaining, counts, axis=-1) / left
 
     def check(self, table: Table, caller: str) -> Table:
-        check_like(table, self.chosen.decomposition.home, tuple(self.columns.varies.shape), caller)
+        check_like(
+            table, self.chosen.decomposition.home, tuple(self.columns.moments.origin.shape), caller
+        )
         return table
 
     def forward(self, dtype: str) -> Linear:
@@ -142,4 +146,4 @@ class Projection:
 
 
 def _within(found: Decomposition, counts: Array, k: int) -> Array:
-    return found.xp.arange(k, device=found.backend.device) < counts[..., None]
+    return found.backend.put(np.arange(k) < counts[..., None], "bool")

@@ -37,11 +37,14 @@ class Rows:
         nearest, rest = columns.centring(dtype)
         self._shift = nearest[..., None, :]
         # Each of these costs a pass over every panel, so it is left out where it changes nothing.
-        matters = xp.abs(rest) > columns.deviation * (6e-8 if dtype == "float32" else 1e-14)
-        self._rest = backend.put(rest, dtype)[..., None, :] if xp.any(matters) else None
+        local = columns.on_host
+        negligible = local.deviation * (6e-8 if dtype == "float32" else 1e-14)
+        matters = (abs(local.centring(dtype)[1]) > negligible).any()
+        self._rest = backend.put(rest, dtype)[..., None, :] if matters else None
+        scales = factor is not None or unit is not None or (local.factor != 1).any()
         factor = columns.factor if factor is None else factor
         factor = factor if unit is None else factor / unit
-        self._factor = backend.put(factor, dtype)[..., None, :] if xp.any(factor != 1) else None
+        self._factor = backend.put(factor, dtype)[..., None, :] if scales else None
         self._roots = None
         if table.weights is not None:
             self._roots = backend.put(xp.sqrt(table.weights), dtype)[..., None]

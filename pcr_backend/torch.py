@@ -168,6 +168,8 @@ class PCA(nn.Module):
         old = getattr(self, name)
         dtype = new.dtype if old.dtype == torch.float32 else old.dtype
         device = device if old.is_cpu or old.is_meta else old.device
+        if dtype == torch.float64 and not backend_for(old.new_empty(0, device=device)).has_float64:
+            new, dtype = _narrowed(new, device), torch.float32
         with torch.inference_mode(False):  # or no gradient could pass through it later
             setattr(self, name, torch.empty(new.shape, dtype=dtype, device=device).copy_(new))
 
@@ -200,6 +202,15 @@ def _affine(x: Tensor, shift: Tensor | None, weight: Tensor, bias: Tensor) -> Te
         with torch.autocast(kind, enabled=False):
             return linear(x, weight, bias)
     return linear(x, weight, bias)
+
+
+def _narrowed(x: Tensor, device: torch.device) -> Tensor:
+    if not x.float().isfinite().all():
+        raise ValueError(
+            f"This layer has values beyond the range of float32, and {device} has no float64. "
+            "Rescale the columns, or keep the layer on the CPU."
+        )
+    return x.float()
 
 
 def _as_rows(x: Any) -> Any:

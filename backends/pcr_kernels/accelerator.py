@@ -1,54 +1,70 @@
-"""What PyTorch and CuPy share: products and transfers shaped for a GPU, from library calls."""
+"""What PyTorch and CuPy share: memory, transfers and eigensolves shaped for a GPU."""
 
 import os
 import sys
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections import deque
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
 from math import prod
 from typing import Any
 
 import numpy as np
 
-from .blocks import Array, spans, tiles
+from .blocks import Array, row_bytes, spans, tiles
 from .dispatch import backend_for, host
-from .standard import Backend
+from .run_products import NARROW_FLOATS, RunProducts
 
 KERNEL_SWITCH = "PCR_GRAM_KERNEL"
-_NARROW_FLOATS = ("float16", "bfloat16", "float32")
 # The data-centre cards, whose float64 is at least half as fast as their float32.
 _FAST_FLOAT64 = {(6, 0), (7, 0), (8, 0), (9, 0), (10, 0)}
+# A step holds a few blocks at once, and the card may be serving other work.
+_BLOCKS_IN_FREE_MEMORY = 8
+# cuSOLVER is reported to fail on stacks of about 32,000 matrices, and it counts its workspace,
+# a few times the size of the stack, in 32 bits.
+_MOST_MATRICES = 1 << 14
 
 
-@dataclass(frozen=True)
-class Card:
-    """A CUDA device."""
-
-    capability: tuple[int, int]
-    multiprocessors: int
-    memory: int
-
-
-class Accelerator(Backend, ABC):
+class Accelerator(RunProducts):
     """A backend that queues large operations, and does not wait for their results."""
 
+    block_bytes = 1 << 27
     planned_blocks = sys.maxsize  # each plan waits for the device
+    sample_rows = 63
     staging_bytes = 1 << 26
-    card: Card | None = None
 
-    def _use(self, card: Card) -> None:
-        self.card, self.on_gpu = card, True
-        self.block_bytes = min(card.memory // 64, 1 << 30)
+    # Memory
+
+    def _affordable(self, wanted: int) -> int:
+        """Return ``wanted`` bytes, or fewer if a few blocks of that size would not fit now."""
+        if self.card is None or _BLOCKS_IN_FREE_MEMORY * wanted <= self._unclaimed_bytes():
+            return wanted
+        # A power of two, so that a small change in what is free seldom changes the rounding.
+        room = max(self.free_bytes() // _BLOCKS_IN_FREE_MEMORY, 1)
+        return min(wanted, 1 << room.bit_length() - 1)
 
     def free_bytes(self) -> int:
-        return self.card.memory if self.card else super().free_bytes()
-
-    # Transfers
+        if self.card is None:
+            return super().free_bytes()
+        return self._unclaimed_bytes() + self._cached_bytes()
 
     @abstractmethod
-    def holds(self, x: Array) -> bool:
-        """Whether operations can take ``x`` as it is."""
+    def _unclaimed_bytes(self) -> int:
+        """The memory that the driver has not handed out."""
+
+    @abstractmethod
+    def _cached_bytes(self) -> int:
+        """The memory that the library's allocator holds, and is not using."""
+
+    def block_rows(self, width: int, dtype: str) -> int:
+        return max(self._affordable(self.block_bytes) // row_bytes(width, dtype), 1)
+
+    def product_rows(self, width: int, dtype: str) -> int:
+        # Many columns take many launches a block, which 32,768 rows are enough to outlast.
+        row = row_bytes(width, dtype)
+        wanted = min(max(self.block_bytes, row << 15), 8 * self.block_bytes)
+        return max(self._affordable(wanted) // row, 128)
+
+    # Transfers
 
     @abstractmethod
     def _pinned(self, shape: tuple[int, ...], dtype: str) -> tuple[Any, np.ndarray]:
@@ -56,11 +72,14 @@ class Accelerator(Backend, ABC):
 
     @abstractmethod
     def _send(self, pinned: Any, target: Array) -> Any:
-        """Start a copy. Return something whose ``synchronize`` waits for it, or None if done."""
+        """Start a copy. Return something whose ``synchronize`` waits for it."""
 
     def upload(self, x: Array, dtype: str) -> Array:
         """Copy a host array to the device, filling one pinned buffer while another travels."""
         x = backend_for(x).to_numpy(x)
+        if x.size == 1:  # which travels as the argument of one launch
+            value, kind = x.astype(dtype).item(), getattr(self.xp, dtype)
+            return self.xp.full(x.shape, value, dtype=kind, device=self.data_device)
         # Widening waits for the device, so that the fewest bytes cross the bus.
         narrow = x.dtype.name in ("bool", "int8", "uint8", "int16", "float16", "float32")
         sent = x.dtype.name if narrow else dtype
@@ -72,25 +91,15 @@ class Accelerator(Backend, ABC):
             cells = (*box, ...)
             pinned, view = self._pinned(x[cells].shape, sent)
             _copy_in_threads(x[cells], view)
-            if copy := self._send(pinned, out[cells]):
-                travelling.append((copy, pinned))
+            travelling.append((self._send(pinned, out[cells]), pinned))
         return self.xp.astype(out, getattr(self.xp, dtype), copy=False)
 
-    def project(
-        self, x: Array, shift: Array | None, matrix: Array, bias: Array, dtype: str
-    ) -> tuple[Array, bool]:
-        """As `Backend.project`. The result for host data is on the host, since it may not fit."""
-        if self.holds(x) or not self.on_gpu:
-            return super().project(x, shift, matrix, bias, dtype)
-        out: Array = np.empty((*x.shape[:-1], matrix.shape[-1]), dtype)
-        finite = True
-        for box in tiles(tuple(x.shape[:-1]), self.block_rows(max(matrix.shape[-2:]), dtype)):
-            own, cells = (*box[: matrix.ndim - 2], ...), (*box, ...)
-            part, sound = super().project(
-                x[cells], None if shift is None else shift[own], matrix[own], bias[own], dtype
-            )
-            out[cells], finite = self.to_numpy(part), finite and sound
-        return out, finite
+    def resident(self, x: Array) -> Array:
+        dtype = "float32" if backend_for(x).dtype_name(x) in NARROW_FLOATS else "float64"
+        size = row_bytes(prod(x.shape), dtype)
+        if self.card is None or self.holds(x) or 4 * size > self.free_bytes():
+            return x
+        return self.put(x, dtype)
 
     # Products
 
@@ -111,60 +120,35 @@ class Accelerator(Backend, ABC):
         return super().centred_gram(x, weights, dtype, diagonal=diagonal)
 
     def _fuses(self, x: Array) -> bool:
-        return self.holds(x) and self.dtype_name(x) in _NARROW_FLOATS
+        return self.holds(x) and self.dtype_name(x) in NARROW_FLOATS
 
     @abstractmethod
     def _fused(self, x: Array, split: bool, multiprocessors: int) -> tuple[Array, Array, Array]:
         """Hand ``x`` to `triton_gram.fused_centred_gram`."""
 
-    def shifted(self, x: Array, shift: Array, dtype: str) -> Array:
-        if not self.holds(x):
-            x = self.put(x, dtype)
-        if self.dtype_name(x) in _NARROW_FLOATS and (self.has_float64 or dtype == "float32"):
-            return x - shift  # widens as it subtracts, in one pass
-        return super().shifted(x, shift, dtype)
+    # Decompositions
 
-    def gram(self, block: Array) -> Array:
-        # cuBLAS adds a product's terms one after another, and equal terms all round the same way:
-        # by up to 2e-8 of the sum for each term in float32, and 4e-17 in float64.
-        return self._triangle(block, 128 if self.dtype_name(block) == "float32" else 512)
+    def eigvalsh(self, matrix: Array) -> Array:
+        parts = [self.xp.linalg.eigvalsh(part) for part in self._solvable(matrix)]
+        return self.xp.flip(self._joined(parts, matrix.shape[:-1]), axis=-1)
 
-    def precise_gram(self, block: Array) -> Array:
-        return self._triangle(block, 64)
+    def eigh(self, matrix: Array) -> tuple[Array, Callable[[int], Array]]:
+        values, vectors = zip(*map(self.xp.linalg.eigh, self._solvable(matrix)), strict=True)
+        return self._largest_first(
+            self._joined(values, matrix.shape[:-1]), self._joined(vectors, matrix.shape)
+        )
 
-    def _triangle(self, block: Array, run: int) -> Array:
-        """Multiply each run of rows apart, on and above the diagonal, and add up in float64."""
-        xp = self.xp
-        *batch, n, p = block.shape
-        width = 128 * -(-p // 1024)  # at most eight panels, which skip 44% of the work
-        # As many runs at a time as keep their products within the size of a block.
-        together = self.block_rows(prod(batch) * min(width, p) * p, self.dtype_name(block))
-        cuts = spans(n - n % run, together * run) + ([slice(n - n % run, n)] if n % run else [])
-        out = self.full((*batch, p, p), 0)
-        for cut in cuts:
-            length = min(run, cut.stop - cut.start)
-            runs = xp.reshape(block[..., cut, :], (*batch, -1, length, p))
-            for panel in spans(p, width):
-                products = self._panel_products(runs, panel)
-                sums = self.column_sums(xp.reshape(products, (*runs.shape[:-2], -1)))
-                out[..., panel, panel.start :] += xp.reshape(sums, (*batch, *products.shape[-2:]))
-        return xp.triu(out) + xp.triu(out, k=1).mT
+    def _solvable(self, matrix: Array) -> list[Array]:
+        """Cut a stack of matrices, by count and by bytes, into what one call can solve."""
+        if matrix.ndim == 2:
+            return [matrix]
+        p = matrix.shape[-1]
+        stack = self.xp.reshape(matrix, (-1, p, p))
+        most = min(self.block_rows(p * p, "float64"), _MOST_MATRICES)
+        return [stack[cut, ...] for cut in spans(len(stack), most)]
 
-    def _panel_products(self, runs: Array, panel: slice) -> Array:
-        """Return each run's products of the panel's columns with those from its first on."""
-        return runs[..., panel].mT @ runs[..., panel.start :]
-
-    def column_sums(self, block: Array) -> Array:
-        # Folding keeps float32 sums short and reads in long lines, with no float64 copy.
-        xp = self.xp
-        while block.shape[-2] > (fold := 16 if self.dtype_name(block) == "float32" else 256):
-            *batch, n, p = block.shape
-            whole = n - n % fold
-            folded = xp.sum(xp.reshape(block[..., :whole, :], (*batch, fold, -1, p)), axis=-3)
-            if whole < n:
-                folded[..., 0, :] += xp.sum(block[..., whole:, :], axis=-2)
-            block = self.put(folded) if self.has_float64 else folded
-        return self.put(xp.sum(block, axis=-2))
+    def _joined(self, parts: Sequence[Array], shape: tuple[int, ...]) -> Array:
+        return self.xp.reshape(parts[0] if len(parts) == 1 else self.xp.concat(parts), shape)
 
 
 def _chosen_kernel() -> str:

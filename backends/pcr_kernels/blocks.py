@@ -17,3 +17,8 @@ def tiles(shape: tuple[int, ...], most: int) -> list[tuple[slice, ...]]:
     """Cover ``shape`` with boxes of at most ``most`` cells, cutting the first axes first."""
     steps = [most // max(prod(shape[axis + 1 :]), 1) for axis in range(len(shape))]
     return list(product(*map(spans, shape, steps)))
+
+
+def row_bytes(width: int, dtype: str) -> int:
+    """The size of a row of ``width`` float32 or float64 cells."""
+    return max(width, 1) * (4 if dtype == "float32" else 8)

@@ -12,9 +12,10 @@ import numpy as np
 from cupy._core import _routines_linalg as products
 from cupy.cuda import cublas
 
-from .accelerator import Accelerator, Card
-from .blocks import Array, spans
+from .accelerator import Accelerator
+from .blocks import Array
 from .settings import Held
+from .standard import Card
 
 
 def _full_float32() -> Callable[[], None]:
@@ -28,12 +29,21 @@ _FULL_FLOAT32 = Held(_full_float32)
 
 
 class CupyBackend(Accelerator):
+    on_gpu = True
+
     def __init__(self, index: int) -> None:
         self.xp = xp
         self.data_device = self.device = device = cupy.cuda.Device(index)
         self.has_float64 = True
         capability = divmod(int(device.compute_capability), 10)
-        self._use(Card(capability, device.attributes["MultiProcessorCount"], device.mem_info[1]))
+        self.card = Card(capability, device.attributes["MultiProcessorCount"])
+
+    def _unclaimed_bytes(self) -> int:
+        return int(self.device.mem_info[0])
+
+    def _cached_bytes(self) -> int:
+        with cupy.cuda.Device(self.device.id):
+            return int(cupy.get_default_memory_pool().free_bytes())
 
     def owns(self, x: Array) -> bool:
         return isinstance(x, cupy.ndarray)
@@ -62,21 +72,30 @@ class CupyBackend(Accelerator):
     @contextmanager
     def guard(self) -> Iterator[None]:
         # CuPy works on the current device, not the array's, and ignores a solver's failure.
-        with cupy.cuda.Device(self.device.id), cupyx.errstate(linalg="raise"), _FULL_FLOAT32:
+        device, raising = cupy.cuda.Device(self.device.id), cupyx.errstate(linalg="raise")
+        with super().guard(), device, raising, _FULL_FLOAT32:
             yield
 
-    def _triangle(self, block: Array, run: int) -> Array:
-        return super()._triangle(cupy.ascontiguousarray(block), run)
+    def _subtract(self, x: Array, shift: Array, out: Array) -> None:
+        cupy.subtract(x, shift, out=out)
+
+    def _gram_in_runs(self, block: Array, run: int) -> Array:
+        return super()._gram_in_runs(cupy.ascontiguousarray(block), run)
 
     def _panel_products(self, runs: Array, panel: slice) -> Array:
-        # CuPy's stacked product would copy both operands, where cuBLAS can read them in place.
-        runs = cupy.ascontiguousarray(runs)
+        # CuPy's stacked product would copy both operands, where cuBLAS can read them in place:
+        # it needs only contiguous rows, and one stride from each run to the next.
+        if runs.ndim > 3:
+            runs = cupy.ascontiguousarray(runs)
         *stack, length, p = runs.shape
         rows, columns = panel.stop - panel.start, p - panel.start
         out = cupy.empty((*stack, rows, columns), runs.dtype)
         gemm = cublas.dgemmStridedBatched if runs.itemsize == 8 else cublas.sgemmStridedBatched
         one, zero = np.ones((), runs.dtype), np.zeros((), runs.dtype)
-        operand = runs.data.ptr + panel.start * runs.itemsize, p, length * p
+        run_step, row_step = (stride // runs.itemsize for stride in runs.strides[-3:-1])
+        if runs.flags.c_contiguous:  # in which an axis of length 1 may have any stride
+            run_step, row_step = length * p, p
+        operand = runs.data.ptr + panel.start * runs.itemsize, row_step, run_step
         # cuBLAS is column-major, so it sees each run, and writes each product, transposed.
         gemm(
             cupy.cuda.device.get_cublas_handle(),
@@ -104,25 +123,10 @@ class CupyBackend(Accelerator):
         cupy.cuda.get_current_stream().synchronize()
         return origin, offset, scatter
 
-    def eigvalsh(self, matrix: Array) -> Array:
-        parts = [cupy.linalg.eigvalsh(part).ravel() for part in _solvable(matrix)]
-        return cupy.concatenate(parts).reshape(matrix.shape[:-1])[..., ::-1]
-
-    def eigh(self, matrix: Array) -> tuple[Array, Callable[[int], Array]]:
-        parts = zip(*map(cupy.linalg.eigh, _solvable(matrix)), strict=True)
-        values, vectors = (cupy.concatenate([part.ravel() for part in each]) for each in parts)
-        rows = vectors.reshape(matrix.shape)[..., ::-1].mT
-        return values.reshape(matrix.shape[:-1])[..., ::-1], lambda k: self.copy(rows[..., :k, :])
-
-
-def _solvable(matrix: Array) -> list[Array]:
-    """Cut a stack into the pieces that CuPy solves well.
-
-    It sends every stack to a Jacobi solver, which suits only small matrices, and whose workspace
-    is counted in 32 bits. A lone matrix gets divide and conquer.
-    """
-    p = matrix.shape[-1]
-    stack = matrix.reshape(-1, p, p)
-    if len(stack) == 1 or p > 256:
-        return list(stack)
-    return [stack[cut] for cut in spans(len(stack), min((1 << 25) // (p * p), 1 << 15))]
+    def _solvable(self, matrix: Array) -> list[Array]:
+        # CuPy sends every stack to a Jacobi solver, which suits only small matrices. A lone matrix
+        # gets divide and conquer.
+        p = matrix.shape[-1]
+        if p > 256 or matrix.size == p * p:
+            return list(matrix.reshape(-1, p, p))
+        return super()._solvable(matrix)

@@ -58,7 +58,7 @@ def backend_on(device: object, own: Backend) -> Backend:
         raise ValueError(
             "Sparse input is computed on the CPU. Use device='auto', or make it dense."
         )
-    if name[0] == "cuda" and getattr(own, "card", None):
+    if name[0] == "cuda" and own.card:
         return own
     found = _cuda(int(name[1]) if name[1] else None, own)
     if found is None:

@@ -7,8 +7,10 @@ column into exact zeros.
 """
 
 from collections.abc import Iterable, Iterator
+from functools import reduce
 from itertools import islice
 from math import ceil
+from operator import add
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -19,9 +21,6 @@ if TYPE_CHECKING:
     from .standard import Backend
 
 FLOAT32_ROWS = 3072  # the fewest in a block of float32 products
-_SAMPLE = 31
-# Where in a block to sample: evenly spread, but with no period that data could share.
-_PLACES = np.sort(np.arange(1, _SAMPLE + 1) * (5**0.5 - 1) / 2 % 1)
 
 
 def centred_gram(
@@ -29,15 +28,15 @@ def centred_gram(
 ) -> tuple[Array, Array, Array]:
     """See `Backend.centred_gram`."""
     *batch, n, p = x.shape
-    rows = backend.block_rows(p, dtype)
-    if not diagonal:  # below some thousands of rows, adding up p x p results outweighs the product
-        single = min(max(2 * p, FLOAT32_ROWS), 2 * FLOAT32_ROWS)
-        rows = max(rows, min(6 * p, 4096) if dtype == "float64" else single)
+    rows = backend.block_rows(p, dtype) if diagonal else backend.product_rows(p, dtype)
     if not batch and diagonal and rows < min(n, 256):
         return _by_columns(backend, x, weights, dtype)
     if batch and rows < n * np.prod(batch):
         return _by_problems(backend, x, weights, dtype, diagonal, rows // n)
-    if n <= rows and (dtype == "float64" or diagonal or weights is not None):
+    # A block's exact mean costs little while the block is in a CPU's cache. A GPU would read it
+    # twice more, so there a sample chooses the shift.
+    sampled = dtype == "float32" or (backend.on_gpu and n > 8 * backend.sample_rows)
+    if n <= rows and (diagonal or weights is not None or not sampled):
         return _one_block(backend, x, weights, dtype, diagonal)
     return _by_rows(backend, x, weights, dtype, diagonal, rows)
 
@@ -49,9 +48,17 @@ def _one_block(
     x = backend.put(x, dtype)
     shift = _mean(backend, x, weights, dtype)
     sums, products = _products(backend, x, shift, weights, dtype, diagonal, dtype == "float32")
+    return _centred(backend, shift, sums, products, count)
+
+
+def _centred(
+    backend: "Backend", shift: Array, sums: Array, products: Array, count: Array
+) -> tuple[Array, Array, Array]:
+    """Move the products about one shift to the mean: subtract ``sums sums' / count``."""
     offset = sums / count
-    products -= sums * offset if diagonal else sums[..., :, None] * offset[..., None, :]
-    return backend.put(shift[..., 0, :]), offset, products
+    if products.ndim == sums.ndim:
+        return backend.put(shift[..., 0, :]), offset, products - sums * offset
+    return backend.put(shift[..., 0, :]), offset, backend.plus_outer(products, sums, -offset)
 
 
 def _by_columns(
@@ -91,9 +98,8 @@ def _by_rows(
 
     def work(blocks: Iterable[slice]) -> tuple[Array, list[tuple[Array, Array, slice]]]:
         total, parts = None, []
-        for cut, shift, precise in _shifts(backend, x, weights, dtype, iter(blocks)):
+        for cut, block, shift, precise in _shifts(backend, x, weights, dtype, iter(blocks)):
             own = None if weights is None else weights[..., cut]
-            block = x[..., cut, :]
             sums, products = _products(backend, block, shift, own, dtype, diagonal, precise)
             parts.append((shift, sums, cut))
             if total is None:
@@ -111,6 +117,8 @@ def _by_rows(
     for products, _ in shares[1:]:
         scatter += products
     each_shift, each_sum, cuts = zip(*(part for _, parts in shares for part in parts), strict=True)
+    if weights is None and all(shift is each_shift[0] for shift in each_shift):
+        return _centred(backend, each_shift[0], reduce(add, each_sum), scatter, n)
     shifts, sums = backend.put(xp.concat(each_shift, axis=-2)), xp.stack(each_sum, axis=-2)
     if weights is None:
         counts = backend.put(np.array([[cut.stop - cut.start] for cut in cuts]))
@@ -131,32 +139,34 @@ def _by_rows(
 
 def _shifts(
     backend: "Backend", x: Array, weights: Array | None, dtype: str, blocks: Iterator[slice]
-) -> Iterator[tuple[slice, Array, bool]]:
-    """Yield each block with its shift, and whether it needs `Backend.precise_gram`."""
-    xp = backend.xp
+) -> Iterator[tuple[slice, Array, Array, bool]]:
+    """Yield each block's place, its rows, its shift, and whether it needs `precise_gram`."""
+    xp, size = backend.xp, backend.sample_rows
     if weights is not None:
         for cut in blocks:
-            shift = _mean(backend, backend.put(x[..., cut, :], dtype), weights[..., cut], dtype)
-            yield cut, shift, dtype == "float32"
+            block = backend.put(x[..., cut, :], dtype)
+            yield cut, block, _mean(backend, block, weights[..., cut], dtype), dtype == "float32"
         return
+    # Where in a block to sample: evenly spread, but with no period that data could share.
+    spread = np.sort(np.arange(1, size + 1) * (5**0.5 - 1) / 2 % 1)
     while group := list(islice(blocks, backend.planned_blocks)):
         ranges = group if dtype == "float32" else [slice(group[0].start, group[-1].stop)]
-        places = np.concat([cut.start + _PLACES * (cut.stop - cut.start) for cut in ranges])
+        places = np.concat([cut.start + spread * (cut.stop - cut.start) for cut in ranges])
         sample = backend.take(x, places.astype(np.int64), -2, dtype)
-        sample = xp.reshape(sample, (*x.shape[:-2], len(ranges), _SAMPLE, x.shape[-1]))
+        sample = xp.reshape(sample, (*x.shape[:-2], len(ranges), size, x.shape[-1]))
         sample = xp.sort(sample, axis=-2, stable=False)
-        medians = backend.copy(sample[..., _SAMPLE // 2, :])
+        medians = backend.copy(sample[..., size // 2, :])
         if dtype == "float64":
-            yield from ((cut, medians, False) for cut in group)
+            yield from ((cut, x[..., cut, :], medians, False) for cut in group)
             continue
         biased = _biased(backend, sample - medians[..., None, :])
         for index, cut in enumerate(group):
-            yield cut, medians[..., index : index + 1, :], bool(biased[index])
+            yield cut, x[..., cut, :], medians[..., index : index + 1, :], bool(biased[index])
 
 
 def _biased(backend: "Backend", sample: Array) -> np.ndarray:
     """Which blocks have a column whose second commonest value is common enough to bias a sum."""
-    xp, reach = backend.xp, _SAMPLE // 4
+    xp, reach = backend.xp, sample.shape[-2] // 4
     repeated = xp.where(
         sample[..., reach:, :] == sample[..., :-reach, :], sample[..., reach:, :], 0
     )
@@ -188,13 +198,19 @@ def _products(
     precise: bool,
 ) -> tuple[Array, Array]:
     """Return the float64 sums and products of one block about ``shift``."""
+    roots = None if weights is None else backend.put(backend.xp.sqrt(weights), dtype)[..., None]
+    if not diagonal:
+        return backend.sums_and_products(x, shift, roots, dtype, precise)
+    block, sums = weighted_block(backend, x, shift, roots, dtype)
+    return sums, backend.column_squares(block)
+
+
+def weighted_block(
+    backend: "Backend", x: Array, shift: Array, roots: Array | None, dtype: str
+) -> tuple[Array, Array]:
+    """Return ``(x - shift) * roots``, and the float64 sums of ``(x - shift) * roots ** 2``."""
     block = backend.shifted(x, shift, dtype)
-    if weights is None:
-        sums = backend.column_sums(block)
-    else:
-        roots = backend.put(backend.xp.sqrt(weights), dtype)[..., None]
-        block *= roots
-        sums = backend.column_sums(block * roots)
-    if diagonal:
-        return sums, backend.column_squares(block)
-    return sums, backend.put(backend.precise_gram(block) if precise else backend.gram(block))
+    if roots is None:
+        return block, backend.column_sums(block)
+    block *= roots
+    return block, backend.column_sums(block * roots)

@@ -25,6 +25,7 @@ _LONG_ROW = 2048  # cells that make NumPy's cost for each row of a broadcast neg
 
 class NumpyBackend(Backend):
     block_bytes = 1 << 22
+    is_host = True
 
     def __init__(self) -> None:
         self.xp = Namespace()
@@ -43,6 +44,9 @@ class NumpyBackend(Backend):
 
     def to_numpy(self, x: Array) -> np.ndarray:
         return np.asarray(x)
+
+    def fetch(self, *arrays: Array) -> Sequence[np.ndarray]:
+        return arrays
 
     def put(self, x: Array, dtype: str = "float64", device: Any = None) -> Array:
         if not isinstance(x, _ARRAYS):

@@ -2,16 +2,25 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
 from math import prod
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from . import gram, machine
-from .blocks import Array, spans, tiles
+from .blocks import Array, row_bytes, spans, tiles
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Card:
+    """A CUDA device."""
+
+    capability: tuple[int, int]
+    multiprocessors: int
 
 
 class Backend:
@@ -28,7 +37,12 @@ class Backend:
 
     block_bytes = 1 << 23
     planned_blocks = 32  # how many blocks have their shifts chosen in one go
+    sample_rows = 31  # how many of a block's rows choose its shift
     on_gpu = False
+    #: Whether the arrays are NumPy's, so that reading one costs nothing.
+    is_host = False
+    #: The CUDA device that this backend computes on, if any.
+    card: Card | None = None
     #: Set by `SparseBackend`, whose extra primitives beat any pass over dense blocks.
     implicit = False
 
@@ -68,7 +82,20 @@ class Backend:
         return hasattr(x, "__array_namespace__") and x.__array_namespace__() is self.xp
 
     def to_numpy(self, x: Array) -> np.ndarray:
+        """Return an array of this library's, or of NumPy's, as NumPy's."""
+        if not self.owns(x):
+            return np.asarray(x)
         return np.from_dlpack(x.to_device(self.xp.from_dlpack(np.empty(0)).device))
+
+    def fetch(self, *arrays: Array) -> Sequence[np.ndarray]:
+        """Copy several small float64 arrays to the host, waiting for the device only once."""
+        flat = self.to_numpy(self.xp.concat([self.xp.reshape(x, (-1,)) for x in arrays]))
+        parts = np.split(flat, np.cumsum([prod(x.shape) for x in arrays])[:-1])
+        return [part.reshape(x.shape) for part, x in zip(parts, arrays, strict=True)]
+
+    def resident(self, x: Array) -> Array:
+        """Return data that will be read several times, moved to the device if it has room."""
+        return x
 
     def put(self, x: Array, dtype: str = "float64", device: Any = None) -> Array:
         """Return any library's array in this one, where ``dtype`` is computed or on ``device``.
@@ -124,7 +151,13 @@ class Backend:
 
     def block_rows(self, width: int, dtype: str) -> int:
         """Rows in one block of a table with ``width`` cells to a row."""
-        return max(self.block_bytes // (max(width, 1) * (4 if dtype == "float32" else 8)), 1)
+        return max(self.block_bytes // row_bytes(width, dtype), 1)
+
+    def product_rows(self, width: int, dtype: str) -> int:
+        """Rows in one block of a Gram product, enough to outweigh adding up its p x p result."""
+        single = min(max(2 * width, gram.FLOAT32_ROWS), 2 * gram.FLOAT32_ROWS)
+        least = min(6 * width, 4096) if dtype == "float64" else single
+        return max(self.block_rows(width, dtype), least)
 
     # Products
 
@@ -153,10 +186,28 @@ class Backend:
         """Return the float64 sums of squares over the rows."""
         return self.column_sums(block * block)
 
+    def sums_and_products(
+        self, x: Array, shift: Array, roots: Array | None, dtype: str, precise: bool
+    ) -> tuple[Array, Array]:
+        """Return the float64 sums and products of ``x - shift``, with weights ``roots ** 2``.
+
+        ``roots`` has shape (..., n, 1). ``precise`` asks for `precise_gram`.
+        """
+        block, sums = gram.weighted_block(self, x, shift, roots, dtype)
+        return sums, self.put(self.precise_gram(block) if precise else self.gram(block))
+
+    def plus_outer(self, matrix: Array, left: Array, right: Array) -> Array:
+        """Return ``matrix`` plus the outer product of two vectors (..., p), as a new array."""
+        out = left[..., :, None] * right[..., None, :]
+        out += matrix
+        return out
+
     def product_dtype(self, shape: tuple[int, ...], dtype: str, weighted: bool) -> str:
         """The dtype to multiply a table in: float64 where it is needed or costs nothing."""
         small = shape[-2] * shape[-1] * min(shape[-2:]) <= 1 << 23
-        return "float64" if self.has_float64 and (small or weighted) else dtype
+        if not self.has_float64:  # the host has, and is the quicker for so little work
+            return "float64" if small and prod(shape) <= 1 << 18 else dtype
+        return "float64" if small or weighted else dtype
 
     def centred_gram(
         self, x: Array, weights: Array | None, dtype: str, *, diagonal: bool = False
@@ -175,6 +226,7 @@ class Backend:
 
         ``x`` has shape (..., p). The others are in ``dtype`` already, with shapes (1, p), (p, k)
         and (1, k), after the same leading axes as ``x`` if they differ from problem to problem.
+        The result is this backend's array, wherever ``x`` is.
         """
         xp, stacked = self.xp, matrix.ndim - 2
         out = xp.empty((*x.shape[:-1], matrix.shape[-1]), dtype=matrix.dtype, device=matrix.device)
@@ -215,8 +267,13 @@ class Backend:
         That function returns a new array of shape (..., k, p).
         """
         values, vectors = self.xp.linalg.eigh(matrix)
-        rows = self.xp.flip(vectors, axis=-1).mT
-        return self.xp.flip(values, axis=-1), lambda k: self.copy(rows[..., :k, :])
+        return self._largest_first(values, vectors)
+
+    def _largest_first(self, values: Array, vectors: Array) -> tuple[Array, Callable[[int], Array]]:
+        flip, p = self.xp.flip, values.shape[-1]
+        return flip(values, axis=-1), lambda k: self.copy(
+            flip(vectors[..., max(p - k, 0) :], axis=-1).mT
+        )
 
     def rough_eigh(self, matrix: Array) -> tuple[Array, Callable[[int], Array]] | None:
         """As `eigh`, to a float32 rounding of the largest value. None where that is no faster."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from math import prod
 from typing import Any
 
@@ -10,52 +9,53 @@ import array_api_compat.torch as xp
 import numpy as np
 import torch
 
-from .accelerator import Accelerator, Card
+from .accelerator import Accelerator
 from .blocks import Array
 from .dispatch import host
 from .settings import Held
-from .standard import Backend
+from .standard import Backend, Card
 
 
-def _full_float32(settings: Any) -> Callable[[], None]:
-    # Only `fp32_precision` is safe to read: the older switches raise once a user has set it.
-    before = settings.fp32_precision
-    if before in ("none", "ieee"):
+def _full_float32() -> Callable[[], None]:
+    """Switch off TF32 and bfloat16 products, and return what switches them back."""
+    switches: list[Any] = [torch.backends.cuda.matmul, torch.backends.mkldnn.matmul]  # type: ignore[attr-defined]
+    before = [switch.fp32_precision for switch in switches]
+    if set(before) <= {"none", "ieee"}:
         return lambda: None
-    settings.fp32_precision = "ieee"
+    # PyTorch has an older setting too. Reading either raises, in any thread, while the two
+    # disagree, so they must move together.
+    try:
+        level = torch.get_float32_matmul_precision()
+    except RuntimeError:  # they disagree already: only the newer ones were set
+        level = "highest"
+    torch.set_float32_matmul_precision("highest")
 
     def restore() -> None:
-        settings.fp32_precision = "none"  # which inherits, if that is where the value came from
-        if settings.fp32_precision != before:
-            settings.fp32_precision = before
+        torch.set_float32_matmul_precision(level)
+        for switch, value in zip(switches, before, strict=True):
+            if level == "highest" or switch.fp32_precision != value:
+                switch.fp32_precision = "none"  # which inherits, as the value may have done
+            if switch.fp32_precision != value:
+                switch.fp32_precision = value
 
     return restore
 
 
-_FULL_FLOAT32 = {
-    "cuda": Held(partial(_full_float32, torch.backends.cuda.matmul)),
-    "cpu": Held(partial(_full_float32, torch.backends.mkldnn.matmul)),  # type: ignore[attr-defined]
-}
+_FULL_FLOAT32 = Held(_full_float32)
 
 
 class TorchBackend(Accelerator):
-    #: Turned off by the tests, to run the code for accelerators on CPU tensors.
-    numpy_views = True
-
     def __init__(self, device: torch.device) -> None:
         self.xp = xp
         self.data_device = device
         self.has_float64 = "float64" in xp.__array_namespace_info__().dtypes(device=device)
         self.device = device if self.has_float64 else torch.device("cpu")
         self.on_gpu = device.type != "cpu"
-        self._cuda = device.type == "cuda"
-        #: Before 2.12, PyTorch gives cuSOLVER a stack's matrices one by one, above order 32.
-        self.solves_one_by_one = self._cuda and torch.__version__ < "2.12.0.dev0"
-        if self._cuda:
+        if device.type == "cuda":
             card = torch.cuda.get_device_properties(device)
-            self._use(Card((card.major, card.minor), card.multi_processor_count, card.total_memory))
-        elif self.on_gpu:
-            self.block_bytes = 1 << 27
+            self.card = Card((card.major, card.minor), card.multi_processor_count)
+        elif not self.on_gpu:
+            self.block_bytes = Backend.block_bytes
 
     def reader(self, x: Array, *, graph: bool = False) -> tuple[Backend, Array]:
         if x.layout != torch.strided:
@@ -63,7 +63,7 @@ class TorchBackend(Accelerator):
         if graph and x.requires_grad and torch.is_grad_enabled():
             return self, x
         x = x.detach()
-        if self.on_gpu or not self.numpy_views:
+        if self.on_gpu:
             return self, x
         # PyTorch widens half precision far faster than NumPy, which lacks bfloat16 anyway.
         return host, x if x.is_floating_point() and x.itemsize < 4 else x.numpy(force=True)
@@ -75,6 +75,8 @@ class TorchBackend(Accelerator):
         return self.owns(x) and x.device == self.data_device
 
     def to_numpy(self, x: Array) -> np.ndarray:
+        if not self.owns(x):
+            return np.asarray(x)
         x = x.detach().cpu()
         return (x.float() if x.is_floating_point() and x.itemsize < 4 else x).numpy(force=True)
 
@@ -91,16 +93,32 @@ class TorchBackend(Accelerator):
         # Float64 may exist on only one of the two devices.
         return x.to(device).to(kind) if dtype == "float64" else x.to(kind).to(device)
 
+    def take(self, x: Array, indices: np.ndarray, axis: int, dtype: str) -> Array:
+        if not self.holds(x):
+            return super().take(x, indices, axis, dtype)
+        return self.put(x.index_select(axis, self.put(indices, "int64", x.device)), dtype)
+
+    def _unclaimed_bytes(self) -> int:
+        return torch.cuda.mem_get_info(self.data_device)[0]
+
+    def _cached_bytes(self) -> int:
+        device = self.data_device
+        return torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+
     def _pinned(self, shape: tuple[int, ...], dtype: str) -> tuple[Any, np.ndarray]:
         # PyTorch keeps these for reuse, and not before the copies that read them are done.
-        buffer = torch.empty(
-            shape, dtype=getattr(torch, dtype), device="cpu", pin_memory=self._cuda
-        )
+        buffer = torch.empty(shape, dtype=getattr(torch, dtype), device="cpu", pin_memory=True)
         return buffer, buffer.numpy()
 
     def _send(self, pinned: Any, target: Array) -> Any:
         target.copy_(pinned, non_blocking=True)
-        return torch.cuda.current_stream(target.device).record_event() if self._cuda else None
+        return torch.cuda.current_stream(target.device).record_event()
+
+    def _subtract(self, x: Array, shift: Array, out: Array) -> None:
+        torch.sub(x, shift, out=out)
+
+    def plus_outer(self, matrix: Array, left: Array, right: Array) -> Array:
+        return torch.addcmul(matrix, left[..., :, None], right[..., None, :])
 
     def project(
         self, x: Array, shift: Array | None, matrix: Array, bias: Array, dtype: str
@@ -113,11 +131,11 @@ class TorchBackend(Accelerator):
     def guard(self) -> Iterator[None]:
         kind = self.data_device.type
         with ExitStack() as stack:
-            if kind in _FULL_FLOAT32:
-                stack.enter_context(_FULL_FLOAT32[kind])
+            stack.enter_context(super().guard())
+            stack.enter_context(_FULL_FLOAT32)
             if torch.amp.is_autocast_available(kind) and torch.is_autocast_enabled(kind):
                 stack.enter_context(torch.autocast(kind, enabled=False))
-            if self._cuda:  # Triton launches on the current device, not on its arguments'
+            if self.card:  # Triton launches on the current device, not on its arguments'
                 stack.enter_context(torch.cuda.device(self.data_device))
             yield
 
@@ -141,9 +159,14 @@ class TorchBackend(Accelerator):
         )
 
     def _host_solves_faster(self, matrix: Array) -> bool:
-        """One small solve takes a GPU milliseconds, and LAPACK can do one on every core."""
+        """Before 2.12, PyTorch gives cuSOLVER a stack's matrices one by one, above order 32.
+
+        One small solve takes a GPU milliseconds, and LAPACK can do one on every core.
+        """
         *batch, p = matrix.shape[:-1]
-        return self.solves_one_by_one and prod(batch) > 1 and 32 < p <= 512
+        if self.card is None or prod(batch) == 1 or not 32 < p <= 512:
+            return False
+        return torch.__version__ < "2.12.0.dev0"
 
     def _host_stack(self, matrix: Array) -> np.ndarray:
         return self.to_numpy(matrix).reshape(-1, *matrix.shape[-2:])

@@ -34,8 +34,8 @@ def adequacy(found: Decomposition) -> tuple[Kmo, Sphericity] | tuple[None, None]
         return None, None
     if not xp.all(has_full_rank(found) & (found.rank > 1) & (found.n > found.p)):
         return None, None
-    inverse, sound = inverse_correlations(found, columns)
-    if not xp.all(sound):
+    inverse, _, sound = inverse_correlations(found, columns)
+    if not sound.all():
         return None, None
     matrix, diagonal = correlation_matrix(columns), xp.linalg.diagonal(inverse)
     plain = xp.clip(backend.column_squares(matrix) - 1, min=0.0)

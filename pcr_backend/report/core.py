@@ -73,7 +73,7 @@ class Report(Mapping[str, Retention]):
         found = self._found
         said = [text for each in (self.recommendation, *self.values()) for text in each.warnings]
         with found.backend.guard():
-            if not said and found.xp.any(units_dominate(found)):
+            if not said and np.any(units_dominate(found.on_host)):
                 said.append(
                     "A few columns hold most of the variance, and so decide the leading "
                     "components. If that is only their units, use scale=True."
@@ -186,7 +186,7 @@ def retain(x: Any, /, *, rules: Any = None, **options: Any) -> Report:
                 if rule.cost(found) * prod(found.n.shape) > _CHEAP:
                     skipped[name] = "it is slow at this size, so ask for it by name"
                 else:
-                    results[name] = rule.present(rule.decide(found), found)
+                    results[name] = rule.present(rule.verdict_on(found), found)
             except NotApplicableError as why:
                 skipped[name] = str(why)
     return Report(judged, results, skipped)

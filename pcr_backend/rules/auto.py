@@ -3,7 +3,9 @@
 from dataclasses import dataclass, replace
 from itertools import chain
 
-from pcr_kernels import Array
+import numpy as np
+
+from pcr_kernels import Array, host
 
 from ..columns import Columns
 from ..decomposition import Decomposition
@@ -35,14 +37,16 @@ class Auto(Rule):
     reads_all = False  # it resolves what it reads on its own scale, where that is far cheaper
 
     def decide(self, found: Decomposition, /) -> Verdict:
-        given, found = found, each_row_once(found)
+        # Only the matrices are worked on where they are. Their spectra are read on the host.
+        given, distinct = found.on_host, each_row_once(found)
+        found = distinct.on_host
         xp, columns = found.xp, found.columns
         reason = "shared directions that stand above each column's own noise"
         if columns is None:
             floor, noise = Floor(found, evened=False), None
             reason = "eigenvalues above the noise, taken as equal in every column"
         else:
-            floor, noise = _even_out(found, columns_of(found))
+            floor, noise = _even_out(distinct, columns_of(distinct))
         level = xp.where(floor.level > 0, floor.level, 1.0)
         verdict = Verdict(
             count=floor.count,
@@ -72,33 +76,33 @@ class Auto(Rule):
 
 def _even_out(found: Decomposition, columns: Columns) -> tuple[Floor, Array]:
     """Return the reading of the evened spectrum, and each column's noise as a share of it."""
-    backend, xp, moments = found.backend, found.xp, columns.moments
-    noise = repeats = xp.ones_like(columns.variances)
+    backend, xp, moments, local = found.backend, host.xp, columns.moments, found.on_host
+    noise = repeats = xp.ones_like(columns.on_host.variances)
     # With few rows to a column, the others predict much of its noise by chance.
-    direct = has_full_rank(found) & (found.n - 1 > 2 * found.p) & moments.full
+    direct = has_full_rank(local) & (local.n - 1 > 2 * local.p) & moments.full
     if xp.any(direct):
-        inverse, sound = inverse_correlations(found, columns)
+        diagonal, sound = inverse_correlations(found, columns)[1:]
         direct = direct & sound
-        noise = xp.where(direct[..., None], 1 / xp.linalg.diagonal(inverse), 1.0)
-        del inverse
+        noise = xp.where(direct[..., None], 1 / diagonal, 1.0)
     if xp.any(direct):
-        values = backend.eigvalsh(columns.matrix(columns.standardising / xp.sqrt(noise)))
-        floor = Floor(_with_values(found, values, found.rank, found.p))
+        factor = backend.put(columns.on_host.standardising / xp.sqrt(noise))
+        values = host.put(backend.eigvalsh(columns.matrix(factor)))
+        floor = Floor(_with_values(found, values, local.rank, local.p))
         direct = direct & ~_constrained(floor)
         if xp.all(direct):
             return floor, noise
         noise = xp.where(direct[..., None], noise, 1.0)
     floor = _read(found, columns, noise, repeats)
-    dependent = (found.p < found.n) & ~has_full_rank(floor.found)
+    dependent = (local.p < local.n) & ~has_full_rank(floor.found)
     if moments.full and xp.any(dependent):
-        repeats = xp.where(dependent[..., None], copies(columns), 1.0)
+        repeats = xp.where(dependent[..., None], host.put(copies(columns)), 1.0)
         if xp.any(repeats > 1):
             floor = _read(found, columns, noise, repeats)
     settled = direct | floor.clean | noiseless(floor.found)
     if xp.all(settled):
         return floor, noise
     unpredicted = _unpredicted(floor, moments, repeats)
-    noise = xp.where(settled[..., None] | ~columns.varies, noise, unpredicted)
+    noise = xp.where(settled[..., None] | ~columns.on_host.varies, noise, unpredicted)
     del floor  # and with it one square matrix
     return _read(found, columns, noise, repeats), noise
 
@@ -108,23 +112,32 @@ def _read(found: Decomposition, columns: Columns, noise: Array, repeats: Array) 
 
     Copies of a column share its noise. Weighted to sum to one column, they share nothing.
     """
-    xp, weights = found.xp, 1 / found.xp.sqrt(noise * repeats)
+    xp, weights, local = host.xp, 1 / np.sqrt(noise * repeats), columns.on_host
     routes = routes_for(Columns(columns.moments, scale=True).reweighted(weights), found.table)
     known = [found] if columns.scale and xp.all(weights == 1) else []
     # A few directions too small to resolve are as good as constraints, and not worth a pass.
-    enough = xp.minimum(found.rank, 9 * highest_rank(columns) // 10 + 1)
+    enough = xp.minimum(found.on_host.rank, 9 * highest_rank(local) // 10 + 1)
     other = next(
-        one for one in chain(known, routes) if one.complete or xp.all(one.resolved >= enough)
+        one
+        for one in chain(known, routes)
+        if one.complete or xp.all(one.on_host.resolved >= enough)
     )
-    distinct = xp.round(xp.sum(xp.where(columns.varies, 1 / repeats, 0.0), axis=-1))
-    return Floor(_with_values(other, other.values, other.resolved, distinct))
+    distinct = xp.round(xp.sum(xp.where(local.varies, 1 / repeats, 0.0), axis=-1))
+    return Floor(_with_values(other, other.on_host.values, other.on_host.resolved, distinct))
 
 
 def _with_values(found: Decomposition, values: Array, rank: Array, p: Array) -> Decomposition:
-    xp = found.xp
-    kept = found.positions <= xp.astype(rank, xp.float64)[..., None]
-    values = xp.where(kept & (values > 0), values, 0.0)
-    return replace(found, values=values, total=xp.sum(values, axis=-1), rank=rank, p=p)
+    """Return a decomposition on the host, with these eigenvalues and the vectors of ``found``."""
+    local = found.on_host
+    values = np.where((local.positions <= rank[..., None]) & (values > 0), values, 0.0)
+    return replace(
+        local,
+        values=values,
+        total=values.sum(axis=-1),
+        rank=rank,
+        p=p,
+        basis=lambda k: host.put(found.vectors(k)),
+    )
 
 
 def _constrained(floor: Floor) -> Array:
@@ -155,7 +168,7 @@ def _unpredicted(floor: Floor, moments: Moments, repeats: Array) -> Array:
     count = xp.clip(xp.minimum(floor.count, found.rank // 2), max=room)
     k = m if moments.full else max(int(xp.max(count)), 1)
     first = (found.positions[:k] <= xp.astype(count, xp.float64)[..., None])[..., None, :]
-    values, squares = found.values[..., None, :k], found.backend.put(found.vectors(k)) ** 2
+    values, squares = found.values[..., None, :k], found.vectors(k) ** 2
 
     def total(among: Array, power: int) -> Array:
         return (xp.where(among, values**power, 0.0) @ squares)[..., 0, :] * repeats

@@ -2,14 +2,18 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
+from math import prod
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
-from pcr_kernels import Array
+from pcr_kernels import Array, backend_for, host
 
 from ..columns import Columns
 from ..decomposition import Decomposition
 from ..table import Table
+
+# Up to this many eigenvalues, NumPy finishes an operation sooner than a GPU launches one.
+_FEW_VALUES = 2048
 
 
 class NotApplicableError(ValueError):
@@ -18,7 +22,7 @@ class NotApplicableError(ValueError):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Verdict:
-    """A rule's decision, as it computes it: float64 arrays on the decomposition's backend."""
+    """A rule's decision, as it computes it: float64 arrays, on the device or on the host."""
 
     count: Array  # (...), integer
     observed: Array  # (..., k)
@@ -49,6 +53,8 @@ class Rule(ABC):
     #: False if the count rests only on the eigenvalues that it keeps, the next, and the trace.
     #: A fit then need not resolve the smallest ones.
     reads_all: ClassVar[bool] = True
+    #: True if `decide` needs neither the eigenvectors nor the rows, and so can run on the host.
+    eigenvalues_only: ClassVar[bool] = False
 
     @property
     @abstractmethod
@@ -68,10 +74,16 @@ class Rule(ABC):
     def decide(self, found: Decomposition, /) -> Verdict:
         """Judge every problem in ``found`` at once."""
 
+    def verdict_on(self, found: Decomposition, /) -> Verdict:
+        """`decide`, wherever that is quicker."""
+        few = prod(found.values.shape) <= _FEW_VALUES
+        moves = self.eigenvalues_only and few and found.backend.on_gpu
+        return self.decide(found.on_host if moves else found)
+
     def judge(self, found: Decomposition, /) -> Verdict:
-        """`decide`, with the rule's name in the error if it does not apply."""
+        """`verdict_on`, with the rule's name in the error if it does not apply."""
         try:
-            return self.decide(found)
+            return self.verdict_on(found)
         except NotApplicableError as why:
             raise NotApplicableError(f"The rule {self.name!r} does not apply: {why}.") from None
 
@@ -83,17 +95,20 @@ class Rule(ABC):
 
     def present(self, verdict: Verdict, found: Decomposition) -> Retention:
         """Return a verdict as the user gets it."""
+        home, count = found.home, host.put(verdict.count, "int64")
+        if backend_for(verdict.observed).is_host:
+            found = found.on_host
 
         def give(curve: Array) -> Array:
             curve = found.backend.copy(found.xp.broadcast_to(curve, verdict.observed.shape))
             if verdict.measure == "eigenvalue":
                 curve = found.in_input_units(curve)
-            return found.home.give(curve)
+            return home.give(curve)
 
-        none = bool(found.xp.all(verdict.count == 0))
+        none = not count.any()
         return Retention(
             rule=self.name,
-            n_components=found.home.give_count(verdict.count),
+            n_components=home.give_count(count),
             observed=give(verdict.observed),
             threshold=None if verdict.threshold is None else give(verdict.threshold),
             measure=verdict.measure,
@@ -101,6 +116,12 @@ class Rule(ABC):
             reason=f"no component is kept (the rule: {verdict.reason})" if none else verdict.reason,
             warnings=verdict.warnings,
         )
+
+
+class SpectralRule(Rule):
+    """A rule that reads only the eigenvalues and the table's shape."""
+
+    eigenvalues_only = True
 
 
 @dataclass(frozen=True)
@@ -147,8 +168,10 @@ def searched(found: Decomposition, curve: Array, most: Array) -> tuple[Array, Ar
     Where it has none, as past one problem's own limit in a stack, it is set to 0.
     """
     xp = found.xp
-    curve = curve[..., : max(int(xp.max(most)), 0) + 1]
-    valid = (found.backend.arange(0, curve.shape[-1]) <= most) & xp.isfinite(curve)
+    curve = curve[..., : max(int(backend_for(most).xp.max(most)), 0) + 1]
+    valid = (found.backend.arange(0, curve.shape[-1]) <= found.backend.put(most)) & xp.isfinite(
+        curve
+    )
     return xp.where(valid, curve, 0.0), valid
 
 

@@ -1,6 +1,8 @@
 """What the columns' variances and correlations say, apart from any eigenvalue."""
 
-from pcr_kernels import Array
+import numpy as np
+
+from pcr_kernels import Array, host
 
 from ..columns import Columns
 from ..decomposition import Decomposition
@@ -8,19 +10,21 @@ from ..decomposition import Decomposition
 
 def correlation_matrix(columns: Columns, ridge: float = 0.0) -> Array:
     """Return the correlations, with 1 + ``ridge`` on the diagonal even for a constant column."""
-    places = columns.backend.arange(0, columns.varies.shape[-1])
+    places = columns.backend.arange(0, columns.moments.shape[-1])
     matrix = columns.matrix(columns.standardising)
     return columns.backend.xp.where(places == places[:, None], 1 + ridge, matrix)
 
 
-def inverse_correlations(found: Decomposition, columns: Columns) -> tuple[Array, Array]:
-    """Return the inverse of the correlation matrix, and in which problems it can be trusted."""
-    xp, error = found.xp, columns.moments.error
+def inverse_correlations(
+    found: Decomposition, columns: Columns
+) -> tuple[Array, np.ndarray, np.ndarray]:
+    """Return the correlations' inverse and, on the host, its diagonal and where it is sound."""
+    error = columns.moments.error
     # The ridge keeps it from being exactly singular.
     inverse = found.backend.symmetric_inverse(correlation_matrix(columns, ridge=error))
-    diagonal = xp.linalg.diagonal(inverse)
-    sound = xp.all((diagonal > 0) & (diagonal < 0.01 / error), axis=-1)
-    return inverse, sound & has_full_rank(found)
+    diagonal = np.array(host.put(found.xp.linalg.diagonal(inverse)))
+    sound = np.all((diagonal > 0) & (diagonal < 0.01 / error), axis=-1)
+    return inverse, diagonal, sound & has_full_rank(found.on_host)
 
 
 def has_full_rank(found: Decomposition) -> Array:

@@ -9,6 +9,7 @@ from ..decomposition import Decomposition
 from .base import (
     Bounded,
     NotApplicableError,
+    SpectralRule,
     Verdict,
     check_one_of,
     first_peak,
@@ -20,7 +21,7 @@ from .noise import amend, noiseless, sides, unless_noiseless
 
 
 @dataclass(frozen=True)
-class BaiNg(Bounded):
+class BaiNg(Bounded, SpectralRule):
     """Minimise the log of the unexplained variance plus a penalty (Bai and Ng, 2002).
 
     Ties go to the fewest, and the count may be 0. With few columns the criterion often falls all
@@ -63,7 +64,7 @@ class BaiNg(Bounded):
 
 
 @dataclass(frozen=True)
-class EigenvalueRatio(Bounded):
+class EigenvalueRatio(Bounded, SpectralRule):
     """Cut where an eigenvalue is the largest multiple of the next (Ahn and Horenstein, 2013).
 
     The paper's mock eigenvalue before the first lets the count be 0. Ties go to the fewest.
@@ -93,7 +94,7 @@ class EigenvalueRatio(Bounded):
 
 
 @dataclass(frozen=True)
-class Onatski(Bounded):
+class Onatski(Bounded, SpectralRule):
     """Cut at the last gap too wide for the edge of the noise (Onatski, 2010).
 
     The width comes from the slope of the five eigenvalues after the cut, and the two are found

@@ -4,7 +4,7 @@ from dataclasses import replace
 from math import pi
 from statistics import NormalDist
 
-from pcr_kernels import Array
+from pcr_kernels import Array, host
 
 from ..decomposition import Decomposition
 from .base import Verdict
@@ -73,14 +73,15 @@ def noiseless(found: Decomposition) -> Array:
 
 def unless_noiseless(found: Decomposition, verdict: Verdict) -> Verdict:
     """Keep every component where there is no noise for the verdict to have measured."""
-    return amend(found, verdict, noiseless(found), found.rank, NO_NOISE)
+    return amend(found, verdict, noiseless(found.on_host), found.rank, NO_NOISE)
 
 
 def amend(found: Decomposition, verdict: Verdict, where: Array, count: Array, why: str) -> Verdict:
     """Give another count, for another reason, in the problems that ``where`` marks."""
-    xp = found.xp
-    if not xp.any(where):
+    where = host.put(where, "bool")
+    if not where.any():
         return verdict
-    if not xp.all(where):
-        why = f"{verdict.reason}; in {int(xp.count_nonzero(where))} of the problems, {why}"
-    return replace(verdict, count=xp.where(where, count, verdict.count), reason=why)
+    if not where.all():
+        why = f"{verdict.reason}; in {where.sum()} of the problems, {why}"
+    count = found.xp.where(found.backend.put(where, "bool"), count, verdict.count)
+    return replace(verdict, count=count, reason=why)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pcr_kernels import Array, spans
+from pcr_kernels import Array, RandomCells, spans
 
 from ..decomposition import Decomposition
 from ..rows import Rows
@@ -25,7 +25,6 @@ from .noise import mean_eigenvalue, unless_noiseless
 
 #: Draws some null tables, of shape (..., draws, any number of rows, p), with any column scales.
 Draw = Callable[[int], Array]
-_CELLS = 1 << 20  # in the null tables that are held at one time
 
 
 def _variances(found: Decomposition) -> Array:
@@ -83,10 +82,11 @@ class Parallel(Rule):
             rows = Rows(table, columns, wide=False).panel(slice(0, table.shape[-2]))
             level = self._level(found, self._resampler(found, rows), variances, table.shape[-2])
         else:
-            first = xp.reshape(variances, (-1, found.n_features))[0, :]
-            variances = first if xp.all(variances == first) else variances  # one null may serve all
+            local = _variances(found.on_host).reshape(-1, found.n_features)
+            if (local == local[0]).all():  # one null serves all
+                variances = found.backend.put(local[0])
             level = xp.zeros_like(found.values)
-            for n in np.unique(found.backend.to_numpy(found.n)).tolist():
+            for n in np.unique(found.on_host.n).tolist():
                 draw = self._wishart(found, n - 1)
                 own = self._level(found, draw, variances, min(ceil(n), found.n_features))
                 level = xp.where(found.n[..., None] == n, own, level)
@@ -96,35 +96,29 @@ class Parallel(Rule):
 
     def _wishart(self, found: Decomposition, freedom: float) -> Draw:
         """Draw the R of a normal table's QR decomposition (Bartlett, 1933), not the table."""
-        seeds, p = (
-            np.random.default_rng(self.random_state).integers(2**63, size=2),
-            found.n_features,
-        )
-        lengths, normals = map(np.random.default_rng, seeds)  # apart: batching changes no draw
-        diagonal = np.arange(min(ceil(freedom), p))
-        upper = np.flatnonzero(diagonal[:, None] < np.arange(p))
+        backend, p = found.backend, found.n_features
+        generator = np.random.default_rng(self.random_state)
+        cells, rows = RandomCells(backend, generator), min(ceil(freedom), p)
+        below_diagonal = backend.arange(0, rows)[:, None] - backend.arange(0, p)
 
         def draw(count: int) -> Array:
-            cells = np.zeros((count, len(diagonal) * p))
-            for each in cells:
-                each[upper] = normals.standard_normal(len(upper))
-            squares = lengths.chisquare(freedom - diagonal, (count, len(diagonal)))
-            cells[:, diagonal * (p + 1)] = np.sqrt(squares)
-            return found.backend.put(cells.reshape(count, -1, p))
+            squares = generator.chisquare(freedom - np.arange(rows), (count, rows))
+            lengths = backend.put(np.sqrt(squares).astype(np.float32))[..., None]
+            upper = backend.xp.triu(cells.normal(count, (rows, p)), k=1)
+            return backend.xp.where(below_diagonal == 0, lengths, upper)
 
         return draw
 
     def _resampler(self, found: Decomposition, rows: Array) -> Draw:
-        backend, xp, generator = found.backend, found.xp, np.random.default_rng(self.random_state)
-        *batch, n, p = rows.shape
+        xp, (*batch, n, p) = found.xp, rows.shape
+        cells = RandomCells(found.backend, np.random.default_rng(self.random_state))
 
         def draw(count: int) -> Array:
             copies = xp.broadcast_to(rows[..., None, :, :], (*batch, count, n, p))
             if self.null == "sign_flip":
-                flipped = copies * backend.put(np.sign(generator.random((count, n, p)) - 0.5))
+                flipped = xp.where(cells.normal(count, (n, p)) > 0, copies, -copies)
                 return flipped - xp.mean(flipped, axis=-2, keepdims=True)
-            order = generator.permuted(np.broadcast_to(np.arange(n), (count, p, n)), axis=-1)
-            places = xp.broadcast_to(backend.put(order.mT, "int64"), copies.shape)
+            places = xp.broadcast_to(cells.permutations(count, p, n).mT, copies.shape)
             return xp.take_along_axis(copies, places, axis=-2)
 
         return draw
@@ -132,8 +126,8 @@ class Parallel(Rule):
     def _level(self, found: Decomposition, draw: Draw, variances: Array, rows: int) -> Array:
         """The mean or quantile of each null eigenvalue, for tables of about ``rows`` rows."""
         backend, xp, parts = found.backend, found.xp, []
-        cells = _CELLS * (32 if backend.on_gpu else 1)
-        for cut in spans(self.n_draws, cells // (prod(variances.shape) * rows)):
+        together = backend.block_rows(prod(variances.shape) * rows, "float64")
+        for cut in spans(self.n_draws, together):
             tables = draw(cut.stop - cut.start)
             squares = backend.column_squares(tables)
             factor = xp.sqrt(variances[..., None, :] / xp.where(squares > 0, squares, 1.0))
@@ -191,7 +185,8 @@ class DeterministicParallel(Rule):
         ):
             reach = min(m - 1, max(8 * done, 16))
             vectors = found.vectors(reach)[..., done:, :]
-            for cut in spans(reach - done, (1 << 16) // prod(left.shape)):
+            together = found.backend.block_rows(8 * prod(left.shape), "float64")
+            for cut in spans(reach - done, together):
                 values = found.values[..., done:][..., cut, None]
                 removed = values * found.backend.put(vectors[..., cut, :]) ** 2
                 left = xp.clip(left[..., -1:, :] - xp.cumulative_sum(removed, axis=-2), min=0.0)

@@ -14,12 +14,11 @@ def each_row_once(found: Decomposition) -> Decomposition:
 
     A table with more is returned as it is: there, repeats only widen the noise a little.
     """
-    table, columns, xp = found.table, found.columns, found.xp
+    table, columns = found.table, found.columns
     if table is None or columns is None or table.shape[-2] > 8 * table.shape[-1]:
         return found
-    if table.weights is None and xp.all(
-        found.resolved == min(table.shape[-2] - 1, table.shape[-1])
-    ):
+    highest = min(table.shape[-2] - 1, table.shape[-1])
+    if table.weights is None and np.all(found.on_host.resolved == highest):
         return found
     backend, p = found.backend, found.n_features
     # Two rows agree along a random direction only if they are the same.

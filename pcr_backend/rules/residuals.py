@@ -1,13 +1,14 @@
 """Rules that judge what is left of the table once k components are removed."""
 
 from dataclasses import dataclass
+from math import prod
 
-from pcr_kernels import Array
+from pcr_kernels import Array, spans
 
 from ..decomposition import Decomposition
 from .base import (
     Bounded,
-    Rule,
+    SpectralRule,
     Verdict,
     check_one_of,
     columns_of,
@@ -48,13 +49,16 @@ class Map(Bounded):
 
     def decide(self, found: Decomposition, /) -> Verdict:
         variances = columns_of(found).variances
-        xp, rank, p = found.xp, sides(found)[0], found.p[..., None]
-        most, size = self.bound(found, rank, rank - 1), max(int(xp.max(found.rank)), 1)
+        xp, p, local = found.xp, found.p[..., None], found.on_host
+        rank = sides(local)[0]
+        most, size = self.bound(local, rank, rank - 1), max(int(rank.max()), 1)
         roots = xp.sqrt(found.values[..., :size, None]) * found.backend.put(found.vectors(size))
+        together = found.backend.block_rows(4 * prod(roots.shape), "float64")
         traces = [
-            self._trace(found, roots[..., k:, :], variances) for k in range(int(xp.max(most)) + 1)
+            self._traces(found, roots[..., cut.start :, :], cut.stop - cut.start, variances)
+            for cut in spans(int(most.max()) + 1, together)
         ]
-        average = xp.clip(xp.stack(traces, axis=-1) - p, min=0.0) / (p * (p - 1))
+        average = xp.clip(xp.concat(traces, axis=-1) - p, min=0.0) / (p * (p - 1))
         curve, valid = searched(found, average, most)
         # Adding 1 / p, the share of the diagonal, keeps a curve of rounding alone from choosing.
         verdict = Verdict(
@@ -67,9 +71,15 @@ class Map(Bounded):
         )
         return unless_noiseless(found, verdict)
 
-    def _trace(self, found: Decomposition, roots: Array, variances: Array) -> Array:
-        """The trace of a power of the correlations of ``roots.mT @ roots``, never p x p."""
-        xp = found.xp
+    def _traces(self, found: Decomposition, roots: Array, steps: int, variances: Array) -> Array:
+        """The trace of a power of the correlations of ``roots.mT @ roots``, never p x p.
+
+        There is one for each of ``steps`` counts of leading rows removed, from none.
+        """
+        xp, arange = found.xp, found.backend.arange
+        remains = arange(0, roots.shape[-2]) >= arange(0, steps)[:, None]
+        roots = xp.where(remains[..., None], roots[..., None, :, :], 0.0)
+        variances = variances[..., None, :]
         left = xp.sum(roots * roots, axis=-2)
         defined = left > 1e-12 * variances
         unit = roots * xp.where(defined & (variances > 0), 1 / xp.sqrt(left), 0.0)[..., None, :]
@@ -82,7 +92,7 @@ class Map(Bounded):
 
 
 @dataclass(frozen=True)
-class Gcv(Rule):
+class Gcv(SpectralRule):
     """Minimise generalised cross-validation error over the cells (Josse and Husson, 2012).
 
     The first local minimum is taken, and a tie ends the descent. The count may be 0. Data with

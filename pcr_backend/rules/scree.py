@@ -6,7 +6,7 @@ from pcr_kernels import Array
 
 from ..decomposition import Decomposition
 from .base import (
-    Rule,
+    SpectralRule,
     Verdict,
     check_one_of,
     check_share,
@@ -33,7 +33,7 @@ def _sharpest_bend(found: Decomposition) -> tuple[Array, Array]:
 
 
 @dataclass(frozen=True)
-class Elbow(Rule):
+class Elbow(SpectralRule):
     """Keep the components up to and including the sharpest change of slope (Cattell, 1966).
 
     Ties go to the first bend. With a rank under 3 there is no bend, and the count is the rank.
@@ -50,7 +50,7 @@ class Elbow(Rule):
 
 
 @dataclass(frozen=True)
-class Acceleration(Rule):
+class Acceleration(SpectralRule):
     """Keep the components before the sharpest change of slope (Raiche and others, 2013).
 
     Ties go to the first bend. The count is 0 only where nothing varies.
@@ -68,7 +68,7 @@ class Acceleration(Rule):
 
 
 @dataclass(frozen=True)
-class Scree(Rule):
+class Scree(SpectralRule):
     """Keep the components up to the leftmost point of the straight run at the right end.
 
     This is Cattell's test (1966). A run is straight while each of its points lies within
@@ -105,7 +105,7 @@ class Scree(Rule):
 
 
 @dataclass(frozen=True)
-class OptimalCoordinates(Rule):
+class OptimalCoordinates(SpectralRule):
     """Keep the leading eigenvalues that lie above the scree's line (Raiche and others, 2013).
 
     The line through the next eigenvalue and the last is extended back one step. An eigenvalue
@@ -130,7 +130,7 @@ class OptimalCoordinates(Rule):
 
 
 @dataclass(frozen=True)
-class ProfileLikelihood(Rule):
+class ProfileLikelihood(SpectralRule):
     """Split the scree into the two likeliest normal groups of one spread (Zhu and Ghodsi, 2006).
 
     The best split is the one that leaves the most scatter between the groups. Ties go to the

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pcr_kernels import Array
 
 from ..decomposition import Decomposition
-from .base import Rule, Verdict, above, check_one_of, leading_run, tail_sums
+from .base import SpectralRule, Verdict, above, check_one_of, leading_run, tail_sums
 from .noise import mean_eigenvalue
 
 
@@ -16,7 +16,7 @@ def _at_or_above(found: Decomposition, level: Array, what: str) -> Verdict:
 
 
 @dataclass(frozen=True)
-class Variance(Rule):
+class Variance(SpectralRule):
     """Keep the fewest components whose share of the variance reaches ``fraction``.
 
     A share that ties with the fraction reaches it. The count is 0 only where nothing varies.
@@ -48,7 +48,7 @@ MOST_VARIANCE = Variance(0.95)
 
 
 @dataclass(frozen=True)
-class Kaiser(Rule):
+class Kaiser(SpectralRule):
     """Keep the eigenvalues at or above their mean (Guttman, 1954; Kaiser, 1960).
 
     The mean is over the columns that vary, so it is 1 for a correlation matrix. Ties are kept.
@@ -84,7 +84,7 @@ class Kaiser(Rule):
 
 
 @dataclass(frozen=True)
-class Jolliffe(Rule):
+class Jolliffe(SpectralRule):
     """Keep the eigenvalues at or above ``factor`` times their mean (Jolliffe, 1972).
 
     Ties are kept. With a factor of at most 1, the count is 0 only where nothing varies.
@@ -105,7 +105,7 @@ class Jolliffe(Rule):
 
 
 @dataclass(frozen=True)
-class BrokenStick(Rule):
+class BrokenStick(SpectralRule):
     """Keep the leading eigenvalues that beat a stick broken at random (Frontier, 1976).
 
     The stick has min(n, p) pieces. Counting stops at the first shortfall or tie, and may give 0.
@@ -124,7 +124,7 @@ class BrokenStick(Rule):
 
 
 @dataclass(frozen=True)
-class EmpiricalKaiser(Rule):
+class EmpiricalKaiser(SpectralRule):
     """Kaiser's rule, allowing for sampling error (Braeken and van Assen, 2017).
 
     Each eigenvalue must exceed both the mean and the largest that noise would give with the

@@ -6,7 +6,10 @@ it is needed.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from math import prod
+
+from pcr_kernels import Backend, backend_for
 
 from ..columns import Columns
 from ..decomposition import Decomposition
@@ -44,6 +47,7 @@ def routes(
     if solver == "svd" or is_wide or steps:
         if not steps:
             check_memory(source, n if is_wide else p)
+        source = replace(source, data=source.backend.resident(source.data))
         columns = Columns(measure(source, diagonal=is_wide or bool(steps)), scale)
         if k is not None and steps:
             dtype = "float64" if source.backend.implicit else _product_dtype(source)
@@ -86,13 +90,21 @@ def enough(found: Iterator[Decomposition], k: int | None) -> Iterator[Decomposit
 def _through_moments(
     columns: Columns, table: Table | None, solver: str, k: int | None
 ) -> Iterator[Decomposition]:
-    p = columns.varies.shape[-1]
+    p = columns.moments.shape[-1]
     if k is not None and solver in ("auto", "iterative"):
-        # A reduction to tridiagonal form costs about as much as p / 3 products with a vector.
-        steps = 500 if solver == "iterative" else p // 3 // krylov.block_width(k)
+        steps = 500 if solver == "iterative" else _steps_on_matrix(columns.backend, p, k)
         if steps >= 12 and (found := krylov.on_matrix(columns, table, k, steps)):
             yield found
     yield from tall.routes(columns, table)
+
+
+def _steps_on_matrix(backend: Backend, p: int, k: int) -> int:
+    """How many steps of iteration take as long as the whole eigensolve."""
+    # A reduction to tridiagonal form costs about as much as p / 3 products with a vector.
+    steps = p // 3 // krylov.block_width(k)
+    # On a card a step is mostly waiting for its three small eigensolves. By published timings, a
+    # whole one of order 1,024 takes as long as three steps, and grows about as p squared.
+    return min(steps, 3 * p * p >> 20) if backend.card else steps
 
 
 def _steps_on_rows(table: Table, solver: str, k: int | None) -> int:
@@ -108,6 +120,10 @@ def _steps_on_rows(table: Table, solver: str, k: int | None) -> int:
         return steps if steps >= 25 else 0
     # Forming the square matrix costs about side / 8 products with a vector, as it runs faster.
     steps = (side // 8 + side * side // (2 * max(n, p))) // krylov.block_width(k)
+    if table.backend.on_gpu:
+        # There a pass is bound by memory, and costs as much as 512 columns of the square matrix.
+        # Host data would also cross the bus each time.
+        steps = min(steps, side // 512) if backend_for(table.data).on_gpu else 0
     return steps if steps >= 10 else 0
 
 

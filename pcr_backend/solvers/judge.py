@@ -1,9 +1,14 @@
-"""Decide which computed eigenvalues can be trusted, and package them."""
+"""Decide which computed eigenvalues can be trusted, and package them.
+
+The eigenvalues cross to the host once, and are judged there.
+"""
 
 from collections.abc import Callable, Iterator
 from math import ceil
 
-from pcr_kernels import Array
+import numpy as np
+
+from pcr_kernels import Array, host
 
 from ..columns import Columns
 from ..decomposition import Decomposition
@@ -34,9 +39,9 @@ def highest_rank(columns: Columns) -> Array:
     return xp.minimum(columns.n_varying, rows - 1)
 
 
-def trusted(columns: Columns, values: Array, noise: Array) -> Array:
+def trusted(columns: Columns, values: np.ndarray, noise: np.ndarray) -> np.ndarray:
     """Count the values that stand clear of both ``noise`` and the input's own rounding."""
-    xp = columns.backend.xp
+    xp, columns = host.xp, columns.on_host
     floor = xp.max(columns.rounding * columns.variances, axis=-1, keepdims=True)
     level = xp.maximum(MARGIN[columns.moments.home.dtype] * noise, 2 * noise_edge(columns) * floor)
     return xp.count_nonzero(values > level, axis=-1)
@@ -44,7 +49,7 @@ def trusted(columns: Columns, values: Array, noise: Array) -> Array:
 
 def eigensolves(
     columns: Columns, matrix: Array, error: float
-) -> Iterator[tuple[Array, Callable[[int], Array], Array]]:
+) -> Iterator[tuple[np.ndarray, Callable[[int], Array], np.ndarray]]:
     """Yield eigenvalues, basis and trusted count: first roughly, if the matrix is rough itself."""
     backend, xp = columns.backend, columns.backend.xp
     largest = xp.max(xp.linalg.diagonal(matrix), axis=-1, keepdims=True)
@@ -56,6 +61,7 @@ def eigensolves(
         )
         del rough
     values, basis = backend.eigh(matrix)
+    values, largest = backend.fetch(values, largest)
     yield values, basis, trusted(columns, values, eigenvalue_noise(error, largest, values[..., :1]))
 
 
@@ -72,11 +78,12 @@ def package(
     notes: tuple[str, ...] = (),
 ) -> Decomposition:
     """Return a decomposition of which ``resolved`` values are trusted, with min(n, p) in all."""
-    backend, xp, moments = columns.backend, columns.backend.xp, columns.moments
-    highest = highest_rank(columns)
-    resolved = xp.minimum(resolved, highest)
+    local, values = columns.on_host, host.put(values)
+    backend, xp, moments = local.backend, host.xp, local.moments
+    highest = highest_rank(local)
+    resolved = xp.minimum(host.put(resolved, "int64"), highest)
     rank = resolved if rest_is_zero else highest
-    p, found = columns.varies.shape[-1], values.shape[-1]
+    p, found = local.varies.shape[-1], values.shape[-1]
     whole = bool(xp.all(resolved == p))  # the usual case, which needs no trimming
     size = p if whole else min(p, ceil(float(xp.max(xp.maximum(moments.rows, moments.count)))))
     if found > size:
@@ -86,13 +93,13 @@ def package(
     if not whole:
         places = xp.arange(size, device=backend.device)
         values = xp.where((places < rank[..., None]) & (values > 0), values, 0.0)
-    return Decomposition(
+    decomposition = Decomposition(
         backend=backend,
         home=moments.home,
         values=values,
-        total=xp.sum(columns.variances, axis=-1),
+        total=xp.sum(local.variances, axis=-1),
         n=moments.count,
-        p=xp.astype(columns.n_varying, xp.float64),
+        p=xp.astype(local.n_varying, xp.float64),
         rank=rank,
         resolved=resolved,
         complete=whole or rest_is_zero or bool(xp.all(resolved == highest)),
@@ -100,8 +107,9 @@ def package(
         matrix="correlation" if columns.scale else "covariance",
         solver=solver,
         basis=basis,
-        columns=columns,
+        columns=local,
         table=table,
         reread=reread,
         notes=notes,
     )
+    return decomposition if local is columns else decomposition.uploaded(columns)

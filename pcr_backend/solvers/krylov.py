@@ -5,7 +5,7 @@ from math import log
 
 import numpy as np
 
-from pcr_kernels import Array, Backend
+from pcr_kernels import Array, Backend, host
 
 from ..columns import Columns
 from ..decomposition import Decomposition
@@ -124,14 +124,12 @@ def _package(
     error: float,
     rows: Rows | None = None,
 ) -> Decomposition | None:
-    backend, xp = columns.backend, columns.backend.xp
+    backend, values = columns.backend, host.put(values)
     noise = judge.eigenvalue_noise(error, values[..., :1], values[..., :1])
     resolved = judge.trusted(columns, values, noise)
     # The variance that is left comes from a subtraction, so it must stand clear of rounding too.
-    rest = xp.sum(columns.variances, axis=-1, keepdims=True) - xp.sum(
-        values, axis=-1, keepdims=True
-    )
-    if xp.any((resolved < values.shape[-1]) | (judge.trusted(columns, rest, noise) == 0)):
+    rest = (columns.on_host.variances.sum(axis=-1) - values.sum(axis=-1))[..., None]
+    if np.any((resolved < values.shape[-1]) | (judge.trusted(columns, rest, noise) == 0)):
         return None
 
     def basis(k: int) -> Array:

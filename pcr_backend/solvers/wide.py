@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from pcr_kernels import Array
+from pcr_kernels import Array, host
 
 from ..columns import Columns
 from ..decomposition import Decomposition
@@ -45,23 +45,24 @@ def right_vectors(
     rows: Rows, values: Array, left: Callable[[int], Array], resolved: Array
 ) -> Callable[[int], Array]:
     """Return the function that turns the Gram matrix's eigenvectors into components."""
-    backend, xp, columns = rows.backend, rows.backend.xp, rows.columns
+    backend, xp, local = rows.backend, rows.backend.xp, rows.columns.on_host
+    values, resolved = host.put(values), host.put(resolved, "int64")
 
     def basis(k: int) -> Array:
-        known = min(k, values.shape[-1], int(xp.max(resolved)))
-        real = xp.arange(known, device=backend.device) < resolved[..., None]
-        kept = xp.where(real, values[..., :known], 1.0)
-        lengths = xp.where(real, 1 / xp.sqrt(kept * columns.divisor), 0.0)
-        vectors = rows.across(left(known) * lengths[..., None])
+        known = min(k, values.shape[-1], int(resolved.max()))
+        real = np.arange(known) < resolved[..., None]
+        kept = np.where(real, values[..., :known], 1.0)
+        lengths = np.where(real, 1 / np.sqrt(kept * local.divisor), 0.0)
+        vectors = rows.across(left(known) * backend.put(lengths)[..., None])
         # Rounding of the Gram matrix's entries, over a small eigenvalue, tilts its component.
-        entry = xp.sum(columns.variances, axis=-1, keepdims=True) / rows.side
-        tilt = PRODUCT_ERROR[rows.dtype] * xp.sqrt(entry) * xp.sqrt(values[..., :1]) / kept
-        if known == k and xp.all(real & (tilt < (1e-4 if rows.dtype == "float32" else 1e-11))):
+        entry = local.variances.sum(axis=-1, keepdims=True) / rows.side
+        tilt = PRODUCT_ERROR[rows.dtype] * np.sqrt(entry) * np.sqrt(values[..., :1]) / kept
+        if known == k and np.all(real & (tilt < (1e-4 if rows.dtype == "float32" else 1e-11))):
             return vectors
         # Past the rank, any directions that complete the basis will do.
         filled = backend.normal(np.random.default_rng(0), (*real.shape[:-1], k, rows.length))
         filled[..., :known, :] = xp.where(
-            real[..., None], backend.put(vectors), filled[..., :known, :]
+            backend.put(real, "bool")[..., None], backend.put(vectors), filled[..., :known, :]
         )
         return backend.copy(backend.put(xp.linalg.qr(filled.mT)[0].mT, rows.dtype))
 
