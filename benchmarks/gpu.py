@@ -8,6 +8,7 @@ from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 from itertools import product
+from pathlib import Path
 from statistics import median
 from typing import Any
 
@@ -27,7 +28,8 @@ USABLE = 1e-4
 
 def table(n: int, p: int, device: str, dtype: torch.dtype = torch.float32) -> torch.Tensor:
     """Sixteen directions that hold 94% of the variance, white noise, and a mean of 1."""
-    draw = partial(torch.randn, generator=torch.Generator(device).manual_seed(0), device=device)
+    torch.manual_seed(0)
+    draw = partial(torch.randn, device=device)
     directions = draw(16, p) * torch.linspace(1.3, 0.6, 16, device=device)[:, None]
     x = torch.empty(n, p, dtype=dtype, device=device)
     for block in x.split(max((1 << 26) // p, 1)):
@@ -59,6 +61,20 @@ def scikit_learn(x: torch.Tensor, solver: str) -> Any:
 
     with config_context(array_api_dispatch=True):
         return decomposition.PCA(0.9, svd_solver=solver).fit(x.float()).explained_variance_
+
+
+def flashlib(x: torch.Tensor, tolerance: float | None = None) -> Any:
+    """With a ``tolerance`` it uses TF32 and an approximate solver. Its divisor is n."""
+    from flashlib.applications.pca import PCA
+
+    return PCA(16, tol=tolerance).fit(x.float()).explained_variance_ * (len(x) / (len(x) - 1))
+
+
+def flashlib_peers(x: torch.Tensor) -> dict[str, Work]:
+    if not find_spec("flashlib"):
+        print("  FlashLib is not installed, so it sets no ratio")
+        return {}
+    return {"FlashLib": partial(flashlib, x), "FlashLib, tol=1e-3": partial(flashlib, x, 1e-3)}
 
 
 def torch_cov(x: torch.Tensor, widen: bool = True) -> Any:
@@ -97,31 +113,45 @@ def parallel_analysis(x: Any) -> None:
 
 
 class Bench:
-    def __init__(self, rehearse: bool) -> None:
-        self.rehearse, self.device, self.failed = rehearse, "cpu" if rehearse else "cuda", False
-        self.cupy: Any = import_module("cupy") if find_spec("cupy") else None
+    """Prints every timing, and adds one row for each of ours to the table in ``summary``."""
+
+    def __init__(self, rehearse: bool, summary: Path) -> None:
+        self.rehearse, self.summary, self.failed = rehearse, summary, False
+        self.cupy: Any = import_module("cupy") if find_spec("cupy") and not rehearse else None
+        self.memory = torch.cuda.mem_get_info()[0]
 
     def table(self, n: int, p: int, dtype: torch.dtype = torch.float32) -> torch.Tensor:
+        """The table, with its long side cut where the card could not hold the peers' copies."""
+        share = min(1, self.memory / (4.5 * 4 * n * p))
         if self.rehearse:
             n, p = (n // 20, p // 100) if p > n else (n // 10_000, min(p, 40))
-        return table(n, p, self.device, dtype)
+        return table(*((n, int(p * share)) if p > n else (int(n * share), p)), "cuda", dtype)
+
+    def record(self, *cells: str) -> None:
+        """Write a row at once, so that it outlives a crash."""
+        with self.summary.open("a") as file:
+            if not file.tell():
+                print(
+                    "| Work | Ours | ms | Error | Fastest accurate peer | Ratio | Target |",
+                    file=file,
+                )
+                print("|---|---|--:|--:|---|--:|---|", file=file)
+            print(f"| {' | '.join(cells)} |", file=file)
 
     def seconds(self, work: Work, patience: float) -> tuple[float, Any]:
         """The median of up to five runs after a first, or a first that outlasts patience."""
         times: list[float] = []
         while len(times) < 6 and sum(times[1:]) < 1:
-            torch.get_device_module(self.device).synchronize()
+            torch.cuda.synchronize()
             start = time.perf_counter()
             result = work()
-            torch.get_device_module(self.device).synchronize()
+            torch.cuda.synchronize()
             times.append(time.perf_counter() - start)
             if times[0] > patience:
                 return times[0], result
         return median(times[1:]), result
 
-    def line(
-        self, name: str, work: Work, exact: Any = None, peer: float = 0
-    ) -> tuple[float, float]:
+    def line(self, name: str, work: Work, exact: Any = None) -> tuple[float, float]:
         """Print and return the time and the error. A failure spares the other lines."""
         try:
             seconds, values = self.seconds(work, patience=60 if name.startswith("ours") else 5)
@@ -137,27 +167,35 @@ class Bench:
         if exact is not None:
             off = float(abs(host.put(values) - exact[: len(values)]).max() / exact[0])
         self.failed |= name.startswith("ours") and not off <= 1e-5
-        ratio = f"{peer / seconds:7.1f}" if peer else ""
-        print(f"  {name:42}{seconds * 1e3:9.1f}{f'{off:9.0e}' if off else '':9}{ratio}")
+        print(f"  {name:42}{seconds * 1e3:9.1f}{f'{off:9.0e}' if off else ''}")
         return seconds, off
 
-    def fastest(self, peers: dict[str, Work], exact: Any = None) -> float:
-        found = [self.line(name, work, exact) for name, work in peers.items()]
-        return min((seconds for seconds, off in found if off <= USABLE), default=0)
+    def fastest(self, peers: dict[str, Work], exact: Any = None) -> tuple[float, str]:
+        timings = {name: self.line(name, work, exact) for name, work in peers.items()}
+        usable = [(seconds, name) for name, (seconds, off) in timings.items() if off <= USABLE]
+        return min(usable, default=(float("nan"), "none"))
 
-    def libraries(self, x: torch.Tensor) -> dict[str, Any]:
+    def race(
+        self, title: str, target: str, peer: tuple[float, str], own: dict[str, Work], exact: Any
+    ) -> None:
+        for name, work in own.items():
+            seconds, off = self.line(f"ours, {name}", work, exact)
+            error, ratio = f"{off:.0e}" if off else "", f"{peer[0] / seconds:.1f}"
+            self.record(title, name, f"{seconds * 1e3:.1f}", error, peer[1], ratio, target)
+
+    def on_each_library(self, x: torch.Tensor, work: Callable[[Any], Any]) -> dict[str, Work]:
         both = self.cupy and x.dtype == torch.float32
-        return {"torch": x} | ({"CuPy": self.cupy.from_dlpack(x)} if both else {})
+        views = {"torch": x} | ({"CuPy": self.cupy.from_dlpack(x)} if both else {})
+        return {library: partial(work, view) for library, view in views.items()}
 
     def tall(self, n: int, p: int, dtype: torch.dtype, target: str) -> Work:
         """Time the peers and the default route, and return what times the kernels."""
-        title = f"{n:,} x {p:,} {str(dtype).removeprefix('torch.')}"
-        print(f"{title} (target: {target})")
         x = self.table(n, p, dtype)
+        print(title := _title(x))
         exact = host.put(exact_eigenvalues(x))
-        self.line("one read", x.sum)
-        peers: dict[str, Work] = {
-            "scikit-learn, covariance_eigh": partial(scikit_learn, x, "covariance_eigh"),
+        target = target.format(read=1e3 * self.line("one read", x.sum)[0])
+        peers = flashlib_peers(x) | {
+            "scikit-learn": partial(scikit_learn, x, "covariance_eigh"),
             "torch.cov + eigh": partial(torch_cov, x),
         }
         if dtype != torch.float32:
@@ -166,35 +204,33 @@ class Bench:
             peers["cupy.cov + eigh"] = partial(cupy_cov, self.cupy, x)
             peers["cuML's steps in CuPy"] = partial(cuml_steps, self.cupy, x)
         peer = self.fastest(peers, exact)
-        for library, view in self.libraries(x).items():
-            self.line(f"ours, {library}", partial(ours, view), exact, peer)
+        self.race(title, target, peer, self.on_each_library(x, ours), exact)
 
         def kernels() -> None:
             print(f"{title}, fused")
-            views = self.libraries(self.table(n, p, dtype)).items()
-            for (library, view), kernel in product(views, ["float64", "split"]):
-                self.line(f"ours, {library}, {kernel}", partial(ours, view, kernel), exact, peer)
+            x = self.table(n, p, dtype)
+            own = {f"{kind} kernel": partial(ours, x, kind) for kind in ("float64", "split")}
+            self.race(title, target, peer, dict(own), exact)
 
         return kernels
 
     def wide(self) -> None:
-        print("2,000 x 200,000 float32 (target: 10)")
         x = self.table(2000, 200_000)
+        print(title := _title(x))
         exact = host.put(exact_eigenvalues(x))
-        peers = {
+        peers = flashlib_peers(x) | {
             "scikit-learn": partial(scikit_learn, x, "auto"),
-            "torch svd": partial(torch_svd, x),
+            "torch.linalg.svd": partial(torch_svd, x),
         }
-        peer = self.fastest(dict(peers), exact)
-        for library, view in self.libraries(x).items():
-            self.line(f"ours, {library}", partial(ours, view), exact, peer)
+        peer = self.fastest(peers, exact)
+        target = "2" if peer[1].startswith("FlashLib") else "10"
+        self.race(title, target, peer, self.on_each_library(x, ours), exact)
 
     def parallel(self) -> None:
-        print(f"parallel analysis, 1,000,000 x 256, {SIMULATIONS} simulations (target: 20)")
         x = self.table(1_000_000, 256)
+        print(title := f"parallel analysis, {_title(x)}")
         peer = self.fastest({"a loop drawing tables": partial(drawn_tables, x)})
-        for library, view in self.libraries(x).items():
-            self.line(f"ours, {library}", partial(parallel_analysis, view), peer=peer)
+        self.race(title, "20", peer, self.on_each_library(x, parallel_analysis), None)
 
     def tune(self) -> None:
         """Time the kernels alone under other tilings."""
@@ -213,34 +249,33 @@ class Bench:
             TILINGS[key] = before
 
 
+def _title(x: torch.Tensor) -> str:
+    return f"{x.shape[0]:,} x {x.shape[1]:,} {str(x.dtype).removeprefix('torch.')}"
+
+
 def main() -> bool:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rehearse", action="store_true", help="tiny tables on the CPU")
+    parser.add_argument("--table", type=Path, required=True, help="a file for the summary")
+    parser.add_argument("--rehearse", action="store_true", help="tiny tables on a simulated card")
     parser.add_argument("--tune", action="store_true", help="time other tilings of the kernels")
     options = parser.parse_args()
     if options.rehearse:
-        from gpu_tests import fake_cupy
-        from pcr_kernels.accelerator import Card
-
-        os.environ["TRITON_INTERPRET"] = "1"
-        fake_cupy.install()
-        backend_for(torch.empty(0))._use(Card((9, 0), 2, 1 << 30))  # type: ignore[attr-defined]
-    bench = Bench(options.rehearse)
-    name = (
-        "a rehearsal: the times mean nothing" if options.rehearse else torch.cuda.get_device_name()
-    )
-    print(f"{name}, torch {torch.__version__}\n{'':44}{'ms':>9}{'error':>9}{'ratio':>7}")
+        os.environ["TEST_BACKENDS"] = "torch:h100"
+        import_module("tests.devices")
+    bench = Bench(options.rehearse, options.table)
+    print(f"{'':44}{'ms':>9}{'error':>9}")
     if options.tune:
         bench.tune()
         return bench.failed
     kernels = [
         bench.tall(4_000_000, 1024, torch.float32, "2, aiming at 4"),
         bench.tall(4_000_000, 1024, torch.bfloat16, "2, aiming at 4"),
-        bench.tall(50_000_000, 64, torch.float32, "2, and within twice one read"),
+        bench.tall(50_000_000, 64, torch.float32, "2, and within twice one read ({read:.1f} ms)"),
     ]
     bench.parallel()
     bench.wide()
-    for each in kernels:  # last, since a faulty kernel would spoil all that follows it
+    # Last, since a faulty kernel would spoil all that follows it. A simulated card launches none.
+    for each in [] if options.rehearse else kernels:
         each()
     return bench.failed
 

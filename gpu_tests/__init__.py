@@ -1,1 +1,1 @@
-"""Tests that need a CUDA GPU. ``python -m gpu_tests`` runs them, and then the benchmark."""
+"""Tests that need a GPU, real or simulated. ``python -m gpu_tests`` runs them on a real one."""

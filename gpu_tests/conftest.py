@@ -1,26 +1,31 @@
-from importlib.util import find_spec
-
 import pytest
 
-from tests.cards import pretend
-from tests.support import Library
+from tests.devices import DEVICE, KIND, SIMULATED
 
-from .instruments import DEVICE, REHEARSAL, Instruments
+from .instruments import Instruments, Ledgers
 
 
 @pytest.fixture
-def device():
-    return DEVICE
+def card(lib, monkeypatch):
+    """The library's backend, with blocks so small that small tables have many of them."""
+    monkeypatch.setattr(lib.backend, "block_bytes", 1 << 20)
+    monkeypatch.setattr(lib.backend, "staging_bytes", 1 << 18)
+    return lib.backend
 
 
-@pytest.fixture(params=["torch", "cupy"])
-def gpu(request, device, monkeypatch):
-    if not find_spec(request.param):
-        pytest.skip(f"{request.param} is not installed")
-    lib = Library("cupy" if request.param == "cupy" else f"torch:{device}")
-    if REHEARSAL:
-        pretend(monkeypatch, lib.backend, "datacentre")
-        monkeypatch.setattr("pcr_kernels.dispatch._cuda", lambda index, own: lib.backend)
-    instruments = Instruments(lib, monkeypatch)
+@pytest.fixture
+def cuda(lib, monkeypatch):
+    """Make ``device="cuda"`` find this library's card, or skip the test where it has none."""
+    if lib.backend.card is None:
+        pytest.skip("host data goes only to CUDA devices")
+    monkeypatch.setattr("pcr_kernels.dispatch._cards", lambda name: int(name == lib.name))
+
+
+@pytest.fixture
+def gpu(lib):
+    """Instruments on a CUDA device."""
+    if DEVICE != "cuda":
+        pytest.skip("this run's tensors are not on a CUDA device")
+    instruments = (Ledgers if KIND in SIMULATED else Instruments)(lib)
     yield instruments
     instruments.release()

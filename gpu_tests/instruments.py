@@ -1,7 +1,6 @@
-"""Watch what PyTorch or CuPy does on the device. A rehearsal measures what a CPU can."""
+"""Watch what PyTorch or CuPy does on a CUDA device: a real one, or the simulated card."""
 
 import json
-import os
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,19 +9,10 @@ import pytest
 import torch
 from torch.profiler import ProfilerActivity, profile
 
-REHEARSAL = bool(os.getenv("GPU_REHEARSAL"))
-DEVICE = "cpu" if REHEARSAL else "cuda"
-
-
-def require_gpu():
-    __tracebackhide__ = True
-    if not (REHEARSAL or torch.cuda.is_available()):
-        pytest.skip("PyTorch sees no CUDA GPU", allow_module_level=True)
-
 
 class Instruments:
-    def __init__(self, lib, monkeypatch):
-        self.lib, self.backend, self.monkeypatch = lib, lib.backend, monkeypatch
+    def __init__(self, lib):
+        self.lib, self.backend = lib, lib.backend
         self.cupy = lib.module if lib.name == "cupy" else None
 
     def view(self, tensor):
@@ -37,20 +27,11 @@ class Instruments:
 
     def copies_to_host(self, work):
         """Return the size in bytes of each copy, and so of each wait, whoever made it."""
-        if REHEARSAL:
-            sizes, read = [8], self.backend.to_numpy
-            with self.monkeypatch.context() as patch:
-                patch.setattr(self.backend, "to_numpy", lambda x: sizes.append(x.nbytes) or read(x))
-                _events(work)
-            return sizes
         copies = [event for event in _events(work) if event.get("cat") == "gpu_memcpy"]
         return [event["args"]["bytes"] for event in copies if "DtoH" in event["name"]]
 
     def peak_bytes(self, work):
-        """Return the most device memory that ``work`` held at once, or None in a rehearsal."""
-        if REHEARSAL:
-            work()
-            return None
+        """Return the most device memory that ``work`` held at once."""
         torch.cuda.reset_peak_memory_stats()
         before = torch.cuda.memory_allocated()
         if not self.cupy:
@@ -64,9 +45,6 @@ class Instruments:
     @contextmanager
     def busy_side_stream(self):
         """Queue work behind a long delay, which anything put on another stream would overtake."""
-        if REHEARSAL:
-            yield
-            return
         torch.cuda.synchronize()
         stream = torch.cuda.Stream()
         with torch.cuda.stream(stream):
@@ -83,7 +61,7 @@ class Instruments:
         if not self.cupy:
             with (
                 torch.backends.flags(fp32_precision="tf32"),
-                torch.autocast(DEVICE, torch.bfloat16),
+                torch.autocast("cuda", torch.bfloat16),
             ):
                 yield
             return
@@ -97,11 +75,31 @@ class Instruments:
             products.set_compute_type("float32", before)
 
 
+class Ledgers(Instruments):
+    """The same readings, from the simulated card."""
+
+    def counted(self, work):
+        from tests.devices import strict_device
+
+        with strict_device.counted() as ledger:
+            work()
+        return ledger
+
+    def copies_to_host(self, work):
+        calls = self.counted(work).calls
+        return [call.nbytes if call.kind == "to_host" else 8 for call in calls if call.waits]
+
+    def peak_bytes(self, work):
+        return self.counted(work).peak
+
+    def busy_side_stream(self):
+        pytest.skip("a simulated card has no streams")
+
+
 def _events(work):
-    activities = [ProfilerActivity.CPU] + [ProfilerActivity.CUDA] * (not REHEARSAL)
-    with profile(activities=activities) as profiler:
+    with profile(activities=[ProfilerActivity.CPU, ProfilerActivity.CUDA]) as profiler:
         work()
-        torch.get_device_module(DEVICE).synchronize()
+        torch.cuda.synchronize()
     with tempfile.TemporaryDirectory() as folder:
         trace = Path(folder) / "trace.json"
         profiler.export_chrome_trace(str(trace))

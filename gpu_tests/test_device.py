@@ -1,4 +1,4 @@
-"""What only a GPU can show about a fit. test_kernel runs these again with each fused kernel."""
+"""Whole fits on a CUDA device. test_kernel runs these again with each fused kernel."""
 
 import numpy as np
 import pytest
@@ -7,12 +7,11 @@ import torch
 import pcr_backend as pcr
 from benchmarks.gpu import exact_eigenvalues, table
 from pcr_kernels.accelerator import KERNEL_SWITCH
-from tests.cards import pretend
+from tests.devices import DEVICE, KIND, SIMULATED
 from tests.support import assert_close, low, to_numpy
 
-from .instruments import DEVICE, REHEARSAL, require_gpu
-
-require_gpu()
+#: A simulated card computes on the CPU, so its tables and its blocks are this many times smaller.
+SHRINK = 32 if KIND in SIMULATED else 1
 
 
 @pytest.fixture(autouse=True)
@@ -21,7 +20,7 @@ def kernel(monkeypatch):
 
 
 def rows(n):
-    return max(n // 2000, 2100) if REHEARSAL else n
+    return n // SHRINK
 
 
 def assert_exact(values, x):
@@ -40,10 +39,8 @@ def test_agreement_with_the_cpu(gpu, shape):
     assert np.array_equal(to_numpy(x), values)
 
 
-@pytest.mark.parametrize("kind", ["datacentre", "desktop"])
-def test_tf32_and_autocast_change_nothing(gpu, monkeypatch, kind):
-    pretend(monkeypatch, gpu.backend, kind)
-    x = gpu.view(table(rows(20_000), 128, DEVICE))
+def test_tf32_and_autocast_change_nothing(gpu):
+    x = gpu.view(table(20_000, 128, DEVICE))
     plain = pcr.PCA(8).fit_transform(x)
     with gpu.fast_arithmetic():
         assert_close(pcr.PCA(8).fit_transform(x), plain, atol=1e-5)  # TF32 would give 1e-3
@@ -64,45 +61,44 @@ def test_a_side_stream(gpu):
 
 
 def test_only_a_fixed_few_numbers_reach_the_host(gpu, monkeypatch):
-    monkeypatch.setattr(gpu.backend, "block_bytes", 1 << 22)
+    monkeypatch.setattr(gpu.backend, "block_bytes", (1 << 22) // SHRINK)
     x = gpu.view(table(rows(2_000_000), 128, DEVICE))
     short, long = (
         gpu.copies_to_host(lambda part=part: pcr.PCA(8).fit_transform(part))
         for part in (x[: len(x) // 16], x)
     )
     assert short, "the profiler saw nothing"
-    # There are 450 more blocks, and cuSOLVER's own reads depend a little on the matrix.
-    assert len(long) <= len(short) + 40
+    # There are many more blocks, and cuSOLVER's own reads depend a little on the matrix.
+    assert len(long) <= len(short) + (0 if KIND in SIMULATED else 20)
     assert sum(long) < 4 * 8 * 128**2
 
 
 def test_no_copy_of_the_data_is_made(gpu, monkeypatch):
-    monkeypatch.setattr(gpu.backend, "block_bytes", 1 << 25)
+    monkeypatch.setattr(gpu.backend, "block_bytes", (1 << 25) // SHRINK)
     x = gpu.view(table(rows(4_000_000), 256, DEVICE))
     peak = gpu.peak_bytes(lambda: pcr.PCA(8).fit(x))
-    assert REHEARSAL or 0 < peak < x.nbytes / 8
+    assert 0 < peak < x.nbytes / 8
 
 
-def test_host_data_larger_than_the_memory_that_it_uses(gpu, monkeypatch, tmp_path):
-    monkeypatch.setattr(gpu.backend, "block_bytes", 1 << 24)
-    if gpu.cupy:  # which is chosen only where PyTorch sees no card
-        monkeypatch.setattr("pcr_kernels.dispatch._cards", lambda library: library == "cupy")
+def test_host_data_larger_than_the_memory_that_it_uses(gpu, cuda, monkeypatch, tmp_path):
+    monkeypatch.setattr(gpu.backend, "block_bytes", (1 << 23) // SHRINK)
     on_device = table(rows(2_000_000), 128, DEVICE)
     np.save(tmp_path / "x.npy", to_numpy(on_device))
     x, fit, scores = np.load(tmp_path / "x.npy", mmap_mode="r"), pcr.PCA(8, device="auto"), []
     pcr.PCA(8).fit_transform(gpu.view(on_device[:2000]))  # cuBLAS takes its workspace once
     peak = gpu.peak_bytes(lambda: scores.append(fit.fit_transform(x)))
-    assert REHEARSAL or 0 < peak < x.nbytes / 4
+    assert 0 < peak < x.nbytes / 4
     assert type(scores[0]) is type(fit.components_) is np.ndarray
     assert_exact(fit.explained_variance_, on_device)
     assert_close(scores[0].var(0, ddof=1, dtype="float64"), fit.explained_variance_, rtol=1e-4)
 
 
+@pytest.mark.skipif(KIND in SIMULATED, reason="only a real card's indices could overflow")
 @pytest.mark.parametrize("half", [torch.float16, torch.bfloat16])
 def test_more_elements_than_32_bits_count(gpu, half):
     if gpu.cupy and half == torch.bfloat16:
         pytest.skip("CuPy has bfloat16 only in part")
-    x = table(rows(2**31 // 96 + 50_000), 96, DEVICE, half)
+    x = table(2**31 // 96 + 50_000, 96, DEVICE, half)
     x[-1000:, 5] += 3000  # which sets the first eigenvalue apart, if these rows are read
     fit = pcr.PCA(8).fit(gpu.view(x))
     assert_exact(fit.explained_variance_, x)
@@ -113,7 +109,7 @@ def test_more_elements_than_32_bits_count(gpu, half):
 
 @pytest.mark.skipif(torch.cuda.device_count() < 2, reason="there is no second GPU")
 def test_data_on_a_card_that_is_not_the_current_one(gpu):
-    x = table(100_000, 128, "cuda:1")
+    x = table(rows(100_000), 128, "cuda:1")
     with torch.cuda.device(1):
         view = gpu.view(x)
     fit = pcr.PCA(8).fit(view)
@@ -121,16 +117,14 @@ def test_data_on_a_card_that_is_not_the_current_one(gpu):
     assert_exact(fit.explained_variance_, x)
 
 
-@pytest.mark.parametrize("gpu", ["cupy"], indirect=True)
-def test_a_dask_array_of_cupy_blocks(gpu):
-    da = pytest.importorskip("dask.array")
-    x = table(rows(100_000), 64, DEVICE)
-    chunked = da.from_array(gpu.view(x), (len(x) // 3, 64), asarray=False, name=False)
-    fit = pcr.PCA(8).fit(chunked)
-    assert gpu.lib.holds(fit.components_, "float32")
-    assert_exact(fit.explained_variance_, x)
+def test_a_dask_array_of_cupy_blocks(lib):
+    if lib.name != "cupy":
+        pytest.skip("Dask's blocks cannot be tensors")
+    da, values = pytest.importorskip("dask.array"), low(9000, 64, 8).astype("float32")
+    chunked = da.from_array(lib(values), (3000, 64), asarray=False, name=False)
+    fit, cpu = pcr.PCA(8).fit(chunked), pcr.PCA(8).fit(values)
+    assert lib.holds(fit.components_, "float32")
+    assert_close(fit.explained_variance_, cpu.explained_variance_, rtol=1e-5)
     assert_close(
-        fit.transform(chunked).blocks[0].compute(),
-        fit.transform(gpu.view(x[: len(x) // 3])),
-        atol=1e-4,
+        fit.transform(chunked).blocks[0].compute(), cpu.transform(values[:3000]), atol=1e-2
     )

@@ -6,6 +6,7 @@ import pytest
 
 from pcr_kernels.accelerator import KERNEL_SWITCH
 from tests import triton_interpreter
+from tests.devices import KIND
 from tests.test_triton_gram import *  # noqa: F403
 
 from .test_device import (  # noqa: F401
@@ -14,6 +15,8 @@ from .test_device import (  # noqa: F401
     test_more_elements_than_32_bits_count,
     test_no_copy_of_the_data_is_made,
 )
+
+pytestmark = pytest.mark.skipif(KIND != "cuda", reason="only a real CUDA device runs a kernel")
 
 
 @pytest.fixture

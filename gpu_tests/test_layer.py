@@ -1,28 +1,34 @@
-"""The PyTorch layer on a card, alone and under NCCL."""
+"""The PyTorch layer under NCCL, and on a device with no float64."""
 
+import pytest
+import torch
 import torch.distributed as dist
 
 from pcr_backend.torch import PCA
-from tests import test_torch_module
-from tests.support import assert_close
-from tests.test_torch_module import rows  # noqa: F401
-
-from .instruments import require_gpu
-
-require_gpu()
-
-# Not `import *`, which would bring that module's CPU `device` fixture along.
-globals().update({name: test for name, test in vars(test_torch_module).items() if "test_" in name})
+from tests.devices import HAS_FLOAT64, KIND
+from tests.support import assert_close, low
 
 
-def test_a_group_of_one(rows, device, tmp_path, monkeypatch):  # noqa: F811
+@pytest.mark.skipif(KIND != "cuda", reason="NCCL needs a real CUDA device")
+def test_a_group_of_one(device, tmp_path, monkeypatch):
     """NCCL wants a card for each rank, so one card can show only that the tensors suit it."""
-    for library in ("NCCL", "GLOO"):
-        monkeypatch.setenv(f"{library}_SOCKET_IFNAME", "lo")
-    store = (tmp_path / "store").as_uri()
-    dist.init_process_group("nccl" if device == "cuda" else "gloo", store, world_size=1, rank=0)
+    monkeypatch.setenv("NCCL_SOCKET_IFNAME", "lo")
+    dist.init_process_group("nccl", (tmp_path / "store").as_uri(), world_size=1, rank=0)
     try:
-        x = rows(1000)
+        x = torch.tensor(low(600, 12, 3) + 1000, dtype=torch.float32, device=device)
         assert_close(PCA(3).fit(x, process_group=dist.group.WORLD)(x), PCA(3).fit(x)(x), atol=1e-5)
     finally:
         dist.destroy_process_group()
+
+
+@pytest.mark.skipif(HAS_FLOAT64, reason="the device has float64")
+def test_a_float64_fit_narrows_on_a_device_that_has_no_float64(device):
+    x = torch.tensor(low(600, 12, 3))
+    wide, on_device = PCA(3).fit(x), x.float().to(device)
+    loaded = PCA().to(device)
+    loaded.load_state_dict(wide.state_dict())
+    for layer in (PCA(3).to(device).fit(x), loaded):
+        assert_close(layer(on_device), wide(x), atol=1e-5)
+    with pytest.raises(ValueError, match="beyond the range of float32"):
+        loaded.fit(x * 1e100)
+    assert_close(loaded(on_device), wide(x), atol=1e-5)

@@ -1,29 +1,14 @@
-"""The library-call route for GPUs, on each kind of card. CPU tensors take it here."""
+"""The library-call route for GPUs: its products, its eigensolves and its transfers."""
 
 import numpy as np
 import pytest
 import torch
 
 import pcr_backend as pcr
-from pcr_kernels import backend_for
+from pcr_kernels import backend_for, run_products
 from pcr_kernels.accelerator import KERNEL_SWITCH
-
-from .cards import KINDS, pretend
-from .support import BACKENDS, assert_close, centred, low, to_numpy, truth
-
-ACCELERATORS = [spec for spec in BACKENDS if spec.startswith(("torch:", "cupy"))]
-pytestmark = pytest.mark.parametrize("lib", ACCELERATORS, indirect=True)
-
-
-@pytest.fixture(params=KINDS)
-def card(request, lib, monkeypatch):
-    """The library's backend as that kind of card, and as what ``device="cuda"`` finds."""
-    if lib.name == "cupy" and not KINDS[request.param]:
-        pytest.skip("CuPy always has float64")
-    backend = lib.backend
-    pretend(monkeypatch, backend, request.param)
-    monkeypatch.setattr("pcr_kernels.dispatch._cuda", lambda index, own: backend)
-    return backend
+from tests.devices import KIND, SIMULATED
+from tests.support import assert_close, centred, low, to_numpy, truth
 
 
 def assert_accurate(card, x, values, weights=None):
@@ -49,10 +34,17 @@ def awkward_columns(n, dtype="float32"):
     return np.hstack([two_valued, np.sort(two_valued, axis=0), flags, relu, trend]).astype(dtype)
 
 
+def rare_values(n, dtype):
+    """Values too rare to call for short runs, in one stretch of the rows or with a period."""
+    rng, row = np.random.default_rng(0), np.arange(n)[:, None]
+    stretches = row < n * rng.uniform(0.05, 0.12, 160)
+    periodic = row % np.resize([10, 12, 14, 24, 28, 30, 31, 32], 64) == 0
+    return (np.hstack([stretches, periodic]) * rng.uniform(1, 2, 224)).astype(dtype)
+
+
 @pytest.mark.parametrize("shape", [(70_001, 13), (2051, 129), (700, 300)])
-def test_ragged_blocks_runs_and_panels(lib, card, dtype, shape):
-    if dtype == "float64" and not card.has_float64:
-        pytest.skip("the device cannot hold this table")
+def test_ragged_blocks_runs_and_panels(lib, card, dtype, shape, monkeypatch):
+    monkeypatch.setattr(run_products, "_WORTH_PANELS", 0)
     values = (low(*shape, 3) + 1000).astype(dtype)
     assert_accurate(card, lib(values), values)
 
@@ -66,12 +58,12 @@ def test_equal_terms_added_one_by_one(lib, card, dtype, monkeypatch):
             total = total + runs[..., row, panel, None] * runs[..., row, None, panel.start :]
         return total
 
-    if dtype == "float64" and not card.has_float64:
-        pytest.skip("the device cannot hold this table")
-    values = awkward_columns(20_011, dtype)
-    assert_accurate(card, lib(values), values)
-    monkeypatch.setattr(card, "_panel_products", one_by_one)
-    assert_accurate(card, lib(values), values)
+    monkeypatch.setattr(card, "block_bytes", 1 << 25)
+    for values in (awkward_columns(20_011, dtype), rare_values(29 * 448, dtype)):
+        assert_accurate(card, lib(values), values)
+        with monkeypatch.context() as patch:
+            patch.setattr(card, "_panel_products", one_by_one)
+            assert_accurate(card, lib(values), values)
 
 
 def test_weights(lib, card):
@@ -94,13 +86,15 @@ def test_only_one_triangle_is_multiplied(lib, card, monkeypatch):
         return products
 
     monkeypatch.setattr(card, "_panel_products", counted)
+    monkeypatch.setattr(run_products, "_WORTH_PANELS", 0)
     with card.guard():
         card.gram(lib(np.ones((8, 1024)), "float32"))
     assert sum(cells) == 1024 * 1024 * 36 // 64
 
 
+@pytest.mark.skipif(KIND not in SIMULATED, reason="the card is not known")
 def test_float64_products_only_where_they_are_fast(card):
-    fast = card.card is not None and card.card.capability == KINDS["datacentre"]
+    fast = KIND == "h100"
     assert card.product_dtype((10**6, 512), "float32", False) == ("float64" if fast else "float32")
 
 
@@ -115,7 +109,9 @@ def test_a_fit(lib, card, shape):
 
 
 @pytest.mark.parametrize("p", [8, 40])
-def test_a_stack(lib, card, p):
+@pytest.mark.parametrize("version", [torch.__version__, type(torch.__version__)("2.11.0")])
+def test_a_stack(lib, card, p, version, monkeypatch):
+    monkeypatch.setattr(torch, "__version__", version)
     values = np.stack([low(1500, p, 3, seed=seed) for seed in range(6)]).astype("float32")
     found = pcr.spectrum(lib(values.reshape(2, 3, 1500, p)))
     eigenvalues, components = map(np.array, zip(*map(truth, values), strict=True))
@@ -128,8 +124,18 @@ def test_a_stack(lib, card, p):
         assert_close(card.eigvalsh(matrices), eigenvalues.reshape(2, 3, p), rtol=1e-12)
 
 
+def test_more_matrices_than_one_call_can_solve(lib):
+    backend, sizes = lib.backend, np.arange(1.0, 40_001).reshape(200, 200, 1)
+    with backend.guard():
+        matrices = backend.put(sizes[..., None] * np.array([[2.0, 1], [1, 2]]))
+        values, vectors = backend.eigh(matrices)
+        assert_close(backend.eigvalsh(matrices), sizes * [3, 1], rtol=1e-12)
+        assert_close(values, sizes * [3, 1], rtol=1e-12)
+        assert_close(abs(to_numpy(vectors(1)).sum(-1)), np.full(sizes.shape, 2**0.5), rtol=1e-12)
+
+
 @pytest.mark.parametrize("layout", ["memory map", "reversed", "fortran", "swapped", "int16"])
-def test_host_data_is_streamed(card, tmp_path, monkeypatch, layout):
+def test_host_data_is_streamed(card, cuda, tmp_path, monkeypatch, layout):
     values = np.round(100 * low(20_000, 40, 3)).astype("float32")
     np.save(tmp_path / "x.npy", values)
     x = {
@@ -143,9 +149,8 @@ def test_host_data_is_streamed(card, tmp_path, monkeypatch, layout):
     monkeypatch.setattr(card, "_send", lambda *pair: sent.append(pair[0].nbytes) or send(*pair))
 
     fit = pcr.PCA(3, device="cuda").fit(x)
-    if card.card:  # once, in its own dtype, in pieces
-        assert x.nbytes <= sum(sent) < 1.1 * x.nbytes
-        assert max(sent) <= card.staging_bytes
+    assert x.nbytes <= sum(sent) < 1.1 * x.nbytes  # once, in its own dtype
+    assert max(sent) <= card.staging_bytes
     eigenvalues, components = truth(values)
     scores = fit.transform(x)
     for result in (fit.components_, scores, fit.inverse_transform(scores)):
@@ -154,16 +159,17 @@ def test_host_data_is_streamed(card, tmp_path, monkeypatch, layout):
     assert_close(scores, centred(values) @ components[:3].T, atol=0.02)
 
 
-def test_results_for_host_data_never_gather_on_the_device(card):
-    x, matrix = np.ones((50_000, 16), "float32"), card.put(np.ones((16, 16)), "float32")
+def test_a_projection_is_the_backends_own_array_wherever_the_rows_are(lib, card):
+    x, matrix = np.ones((50_000, 16), "float32"), card.put(np.ones((16, 2)), "float32")
     with card.guard():
-        out, finite = card.project(x, None, matrix, matrix[:1], "float32")
-        assert finite and type(out) is np.ndarray and np.all(out == 17)
+        for rows in (x, lib(x)):
+            out, finite = card.project(rows, None, matrix, matrix[:1], "float32")
+            assert finite and lib.holds(out) and np.all(to_numpy(out) == 17)
         x[-1, 0] = np.nan
         assert not card.project(x, None, matrix, matrix[:1], "float32")[1]
 
 
-def test_cpu_tensors_come_back_as_cpu_tensors(lib, card):
+def test_cpu_tensors_come_back_as_cpu_tensors(card, cuda):
     x = torch.from_numpy(low(5000, 20, 3)).bfloat16()
     fit = pcr.PCA(3, device="cuda").fit(x)
     scores = fit.transform(x)
@@ -171,7 +177,7 @@ def test_cpu_tensors_come_back_as_cpu_tensors(lib, card):
     assert_close(scores, pcr.PCA(3).fit_transform(x), atol=1e-4)
 
 
-def test_two_copies_travel_at_most(card, monkeypatch):
+def test_two_copies_travel_at_most(card, cuda, monkeypatch):
     class Copy:
         def synchronize(self):
             travelling.remove(self)
@@ -188,7 +194,7 @@ def test_two_copies_travel_at_most(card, monkeypatch):
 
 
 @pytest.mark.parametrize(("switch", "calls"), [("", []), ("float64", [False]), ("split", [True])])
-def test_the_kernel_runs_only_on_request(lib, card, monkeypatch, switch, calls):
+def test_the_kernel_runs_only_on_request(lib, card, cuda, monkeypatch, switch, calls):
     def fused(x, split, multiprocessors):
         made.append(split)
         return [
@@ -202,11 +208,10 @@ def test_the_kernel_runs_only_on_request(lib, card, monkeypatch, switch, calls):
     # Neither of these suits it.
     pcr.spectrum(lib(values), sample_weight=np.ones(6000))
     pcr.spectrum(values, device="cuda")
-    assert made == (calls if card.card else [])
+    assert made == calls
 
 
-def test_an_unknown_kernel_is_refused(lib, monkeypatch):
-    pretend(monkeypatch, lib.backend, "datacentre")
+def test_an_unknown_kernel_is_refused(lib, cuda, monkeypatch):
     monkeypatch.setenv(KERNEL_SWITCH, "fast")
     with pytest.raises(ValueError, match="PCR_GRAM_KERNEL='fast' is unknown"):
         pcr.spectrum(lib(low(50, 4, 2)))

@@ -2,7 +2,6 @@
 
 import csv
 import json
-import os
 from importlib import import_module
 from pathlib import Path
 
@@ -11,11 +10,12 @@ import pytest
 
 from pcr_kernels import backend_for
 
-from .cards import KINDS
+from .devices import DEVICE, HAS_FLOAT64, KIND
 
-BACKENDS = os.getenv("TEST_BACKENDS", "numpy,torch,torch:native,array_api_strict").split(",")
 ROOT = Path(__file__).parents[1]
 REFERENCE = ROOT.parent / "shared" / "reference"
+needs_float64 = pytest.mark.skipif(not HAS_FLOAT64, reason="the device has no float64")
+needs_autocast = pytest.mark.skipif(KIND == "apple", reason="the simulated MPS has no autocast")
 TABLES = [
     *("bfi", "crime", "diabetes_raw", "diabetes_scaled", "gasoline", "harman74"),
     *("holzinger_swineford", "longley", "mtcars", "varespec", "wine"),
@@ -23,21 +23,22 @@ TABLES = [
 
 
 class Library:
-    """``name`` or ``name:device``. ``torch:native`` runs the accelerator code on CPU tensors.
-
-    A device may also be one of `cards.KINDS`, which CPU tensors then pretend to be on.
-    """
+    """``name`` or ``name:device``, where a device may be a simulated one: see `devices`."""
 
     def __init__(self, spec):
         self.name, _, device = spec.partition(":")
         self.module = import_module(self.name)
-        self.device = None if device in ("", "native", *KINDS) else device
+        self.device = DEVICE if self.name == "torch" and device else None
         if self.name == "array_api_strict":  # its other devices refuse to become NumPy arrays
             self.device = self.module.Device(device or "device1")
 
     def __call__(self, values, dtype=None):
-        """Return a copy of ``values`` in this library."""
+        """Return a copy of ``values`` in this library, in float32 if the device has no float64."""
         values = np.array(values, dtype=dtype, order="C")
+        if values.dtype == np.float64 and not HAS_FLOAT64:
+            if dtype is not None:
+                pytest.skip("the device has no float64")
+            values = values.astype("float32")
         if self.device is None:
             return self.module.asarray(values)
         return self.module.asarray(values, device=self.device)
@@ -60,6 +61,9 @@ def to_numpy(x):
 def assert_close(actual, expected, rtol=0.0, atol=0.0):
     actual, expected = to_numpy(actual), to_numpy(expected)
     assert expected.ndim == 0 or actual.shape == expected.shape
+    if not HAS_FLOAT64 and actual.dtype == np.float32 and 0 < max(rtol, atol) < 1e-6:
+        # A tolerance meant for float64, on a table that `Library` had to narrow.
+        rtol, atol = 0, 1e-4 * np.abs(expected).max(initial=0)
     np.testing.assert_allclose(actual, expected, rtol=rtol, atol=atol, equal_nan=False)
 
 

@@ -9,7 +9,7 @@ import pcr_backend as pcr
 from pcr_backend.moments import measure
 from pcr_backend.table import read_table
 
-from .support import assert_close, centred, low, to_numpy, truth
+from .support import assert_close, centred, low, needs_autocast, to_numpy, truth
 
 ENTRY = {"float32": 5e-6, "float64": 1e-13}
 VALUE = {"float32": 1e-5, "float64": 1e-12}
@@ -105,6 +105,7 @@ def test_a_tie_for_the_largest_loading_goes_to_the_first_column(lib, dtype):
         assert_close(components[:, 0], 0.5**0.5, rtol=1e-6)
 
 
+@needs_autocast
 @pytest.mark.parametrize("half", ["bfloat16", "float16"])
 def test_autocast_changes_nothing(lib, half):
     if lib.name != "torch":

@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 import torch
 from scipy import sparse
-from torch.utils._python_dispatch import TorchDispatchMode
 
 import pcr_backend as pcr
 from pcr_kernels import Backend, backend_for, backend_on, dispatch, host
 
-from .cards import KINDS, pretend
-from .support import Library, assert_close, low, truth
+from .support import Library, assert_close, low, needs_autocast, truth
+
+pytestmark = pytest.mark.cpu_only
 
 
 @pytest.fixture
@@ -89,46 +89,47 @@ def test_no_bulk_data_reaches_the_host(monkeypatch, device, shape):
     monkeypatch.setattr(Backend, "to_numpy", lambda b, a: moved.append(a.size) or to_numpy(b, a))
     scores = pcr.PCA(3).fit(x).transform(x)
     assert scores.device == strict.Device(device)
-    # Without float64, the square matrix and the sums over runs of rows go to the host.
-    assert sum(moved) <= x.size * (0.01 if device == "device1" else 0.25)
+    # Each column's mean and variance, and the eigenvalues, go to the host.
+    # Without float64, the square matrix and the sums over runs of rows go too.
+    assert sum(moved) <= (4 * shape[1] + 10 if device == "device1" else x.size / 4)
 
 
-@pytest.mark.parametrize("kind", ["datacentre", "desktop"])
-def test_a_longer_table_waits_no_more_often(monkeypatch, kind):
-    class Reads(TorchDispatchMode):
-        def __torch_dispatch__(self, operation, types, arguments=(), options=None):
-            if "_local_scalar_dense" in str(operation) or "nonzero.default" in str(operation):
-                waits.append(operation)
-            return operation(*arguments, **options or {})
-
-    backend, waits, counts = backend_for(torch.empty(0)), [], []
-    pretend(monkeypatch, backend, kind)
-    monkeypatch.setattr(backend, "block_bytes", 1 << 18)
-    to_numpy = backend.to_numpy
-    monkeypatch.setattr(backend, "to_numpy", lambda x: waits.append(x.shape) or to_numpy(x))
-    for n in (10_000, 160_000):
-        x = torch.from_numpy(low(n, 32, 3)).float()
-        x[:, 5] = 0
-        with Reads():
-            pcr.PCA(0.9).fit(x)
-        counts.append(len(waits))
-        waits.clear()
-    assert 0 < counts[0] == counts[1] < 30
-
-
-@pytest.mark.parametrize("kind", KINDS)
+@needs_autocast
 @pytest.mark.parametrize("half", [torch.bfloat16, torch.float16])
-def test_autocast_and_matmul_precision_change_nothing(monkeypatch, kind, half):
-    x = torch.from_numpy(low(9000, 32, 3) + 20).float()
-    pretend(monkeypatch, backend_for(x), kind)
-    plain = pcr.PCA(5).fit_transform(x)
-    with torch.backends.flags(fp32_precision="bf16"), torch.autocast("cpu", half):
+def test_autocast_and_matmul_precision_change_nothing(device, half):
+    x = torch.from_numpy(low(9000, 32, 3) + 20).float().to(device)
+    plain = pcr.PCA(5).fit_transform(x.requires_grad_())  # which keeps a CPU tensor in PyTorch
+    with torch.backends.flags(fp32_precision="tf32"), torch.autocast(device, half):
         assert torch.equal(pcr.PCA(5).fit_transform(x), plain)
-        assert torch.is_autocast_enabled("cpu")
-        assert torch.backends.mkldnn.matmul.fp32_precision == "bf16"
+        assert torch.backends.cuda.matmul.fp32_precision == "tf32"
 
 
-def test_overlapping_threads_restore_an_inherited_precision():
+@pytest.fixture
+def precision():
+    """Return a function that reads every setting of float32 products, and reset them after."""
+    switches = torch.backends, torch.backends.cuda.matmul, torch.backends.mkldnn.matmul
+    yield lambda: [switch.fp32_precision for switch in switches]
+    torch.set_float32_matmul_precision("highest")
+    for switch in switches:
+        switch.fp32_precision = "none"
+
+
+@pytest.mark.parametrize("setting", ["high", "medium", "allow_tf32"])
+def test_the_older_precision_settings_stay_readable_during_a_fit(device, precision, setting):
+    def older():
+        return torch.backends.cuda.matmul.allow_tf32, torch.get_float32_matmul_precision()
+
+    if setting == "allow_tf32":
+        torch.backends.cuda.matmul.allow_tf32 = True
+    else:
+        torch.set_float32_matmul_precision(setting)
+    before = older(), precision()
+    with backend_for(torch.empty(0, device=device)).guard():
+        assert older() == (False, "highest")
+    assert (older(), precision()) == before
+
+
+def test_overlapping_threads_restore_an_inherited_precision(precision):
     backend, matmul = backend_for(torch.empty(0)), torch.backends.mkldnn.matmul
     entered, release = threading.Event(), threading.Event()
 
@@ -146,4 +147,4 @@ def test_overlapping_threads_restore_an_inherited_precision():
         release.set()
         thread.join()
         assert (while_other_works, matmul.fp32_precision) == ("ieee", "tf32")
-    assert matmul.fp32_precision == "none"
+    assert precision() == ["none"] * 3

@@ -1,5 +1,6 @@
-"""The GPU command's own code, on the CPU, so that it still works when a GPU is to be had."""
+"""The GPU command's own code, on the simulated card, so that it works when a GPU is to be had."""
 
+import re
 import subprocess
 import sys
 
@@ -7,12 +8,27 @@ import pytest
 
 from .support import ROOT
 
-pytest.importorskip("triton", reason="Triton is published for Linux only")
+pytestmark = [
+    pytest.mark.cpu_only,
+    pytest.mark.skipif(sys.platform != "linux", reason="the simulated card needs Linux"),
+]
 
 
-@pytest.mark.parametrize(("step", "sign"), [("device", " passed"), ("benchmark", "torch, split")])
-def test_a_rehearsal_passes(step, sign):
-    command = [sys.executable, "-m", "gpu_tests", "--rehearse", "--only", step]
-    run = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
-    assert run.returncode == 0, run.stdout + run.stderr
-    assert sign in run.stdout.partition("Rehearsal")[0] and "Error" not in run.stdout
+def run(*options):
+    command = [sys.executable, "-m", "gpu_tests", *options]
+    return subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+
+
+def test_the_benchmark_prints_a_row_for_each_workload(tmp_path):
+    done = run("--rehearse", "--only", "benchmark", "--log", tmp_path / "log")
+    log = (tmp_path / "log").read_text()
+    assert done.returncode == 0, done.stdout + log
+    assert len(re.findall(r"^\| .* \| torch \| [\d.]+ \|", done.stdout, re.MULTILINE)) == 5
+    assert "nothing ran on a GPU" in done.stdout and len(done.stdout.splitlines()) < 20
+    assert "FlashLib" in log and "Error" not in log
+
+
+def test_it_says_when_there_is_no_gpu(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    done = run()
+    assert done.returncode == 2 and "PyTorch sees no CUDA GPU" in done.stderr

@@ -14,6 +14,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import pcr_backend as pcr
 from pcr_kernels import host, machine
 
+from .devices import HAS_BACKWARD
 from .support import assert_close, low, to_numpy, truth
 
 
@@ -92,16 +93,16 @@ def test_the_input_is_neither_changed_nor_kept(lib, dtype, shape, make):
     assert model.n_features_in_ == shape[1]
 
 
-def test_gradients_pass_through_transform_but_not_into_the_fit(lib):
-    if lib.name != "torch":
-        pytest.skip("only PyTorch has autograd")
-    x = lib(low(60, 8, 2) * (np.arange(8) < 5) + 50).requires_grad_()
+def test_gradients_pass_through_transform_but_not_into_the_fit(lib, dtype):
+    if lib.name != "torch" or not HAS_BACKWARD:
+        pytest.skip("there is no autograd here")
+    x = lib(low(60, 8, 2) * (np.arange(8) < 5) + 50, dtype).requires_grad_()
     pca = pcr.PCA(8, whiten=True, scale=True).fit(x * 1)
     assert x.requires_grad
     assert not pca.components_.requires_grad
     pca.transform(x)[:, 0].sum().backward()
     expected = pca.components_[0] / pca.scale_ / pca.explained_variance_[0].sqrt()
-    assert_close(x.grad[7], expected, atol=1e-12)
+    assert_close(x.grad[7], expected, atol=1e-12 if dtype == "float64" else 1e-6)
 
 
 def test_no_global_generator_is_touched():

@@ -8,6 +8,8 @@ import pytest
 
 from .support import ROOT
 
+pytestmark = pytest.mark.cpu_only  # each runs in a process of its own
+
 
 @pytest.fixture
 def run(tmp_path):

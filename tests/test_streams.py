@@ -8,7 +8,7 @@ from sklearn.model_selection import PredefinedSplit
 import pcr_backend as pcr
 from pcr_backend.projection import Projection
 
-from .support import assert_close, low, truth, with_spectrum
+from .support import assert_close, low, needs_float64, truth, with_spectrum
 from .test_pcr import problem
 
 
@@ -24,6 +24,7 @@ def test_any_batch_sizes_in_any_order(lib):
         assert_close(pca.explained_variance_, whole.explained_variance_, rtol=1e-12)
 
 
+@needs_float64
 def test_timestamps_keep_their_digits(lib):
     x = low(3000, 4, 2) + 1.7e9
     x[:, 0] += np.arange(3000) * 0.01
@@ -66,6 +67,7 @@ def test_fits_merge_and_continue(lib):
     assert_close(first.transform(lib(x)), whole.transform(x), atol=1e-12)
 
 
+@needs_float64
 @pytest.mark.parametrize("factor", [1e-250, 1e250])
 def test_extreme_batches_merge(lib, factor):
     x = low(60, 5, 2)
@@ -75,6 +77,7 @@ def test_extreme_batches_merge(lib, factor):
     assert_close(found.eigenvalues, truth(x, scale=True)[0], atol=1e-12)
 
 
+@needs_float64
 def test_a_stream_says_what_it_could_not_resolve(lib):
     x = with_spectrum([1, 0.1, 1e-6, 1e-18], 200)
     with pytest.warns(UserWarning, match="past the rank"):
@@ -151,6 +154,7 @@ def test_what_a_stream_cannot_do_is_refused(act, message):
         act()
 
 
+@needs_float64
 def test_a_float32_batch_does_not_coarsen_a_float64_stream(lib):
     x = low(300, 10, 3) * 1e-3 + 1e5
     x[0] = 1e5

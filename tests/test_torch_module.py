@@ -1,4 +1,4 @@
-"""`pcr_backend.torch.PCA`. gpu_tests runs these again with the data on a card."""
+"""`pcr_backend.torch.PCA`. A run on a device has the data there."""
 
 import copy
 import io
@@ -14,20 +14,18 @@ from torch.utils.data import DataLoader, TensorDataset
 import pcr_backend as pcr
 from pcr_backend.torch import PCA
 
-from .support import assert_close, centred, low, truth
+from .devices import HAS_FLOAT64, KIND, SIMULATED
+from .support import assert_close, centred, low, needs_autocast, truth
 
 # A large mean makes the layer subtract it first, and a small one is left to the bias.
 both_means = pytest.mark.parametrize("mean", [0.1, 1000])
 
 
 @pytest.fixture
-def device():
-    return "cpu"
-
-
-@pytest.fixture
 def rows(device):
     def make(mean=0.0, dtype=torch.float32, **options):
+        if dtype == torch.float64 and not HAS_FLOAT64:
+            pytest.skip("the device has no float64")
         return torch.tensor(low(600, 12, 3, **options) + mean, dtype=dtype, device=device)
 
     return make
@@ -48,7 +46,7 @@ def test_scores_and_attributes(rows, mean, scale):
     assert_close(layer.components_, components[:3], atol=1e-5)
     assert_close(layer.explained_variance_, values[:3], rtol=1e-5)
     assert_close(layer.explained_variance_ratio_, values[:3] / values.sum(), rtol=1e-5)
-    assert_close(layer.mean_, x.double().mean(0), rtol=1e-6)
+    assert_close(layer.mean_, x.cpu().double().mean(0), rtol=1e-6)
     assert repr(layer) == "PCA(in_features=12, out_features=3)"
     assert not list(layer.parameters())
     for buffer in layer.buffers():
@@ -82,6 +80,7 @@ def test_the_inverse_undoes_scaling_and_whitening(rows, mean):
     assert_close(layer.inverse(layer(x)), x, atol=1e-9)
 
 
+@needs_autocast
 @pytest.mark.parametrize("half", [torch.float16, torch.bfloat16])
 def test_half_precision_and_autocast(rows, device, half):
     x = rows(20, half)
@@ -132,10 +131,11 @@ def test_it_follows_to(rows, device):
     x = rows(1000)
     layer = PCA(3).to(device).fit(x.cpu())
     assert layer(x).device == x.device
-    assert copy.deepcopy(layer).double()(x).dtype == torch.float64
+    assert copy.deepcopy(layer).cpu().double()(x.cpu()).dtype == torch.float64
     assert layer.to("meta")(x.to("meta")).shape == (600, 3)
 
 
+@pytest.mark.skipif(KIND in SIMULATED, reason="a simulated card has no compiler")
 @both_means
 def test_compile_and_export(rows, device, mean):
     x = rows(mean).requires_grad_()

@@ -9,6 +9,7 @@ import pytest
 import torch
 
 triton = pytest.importorskip("triton", reason="Triton is published for Linux only")
+pytestmark = pytest.mark.cpu_only
 
 
 @pytest.fixture

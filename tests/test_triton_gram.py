@@ -10,6 +10,7 @@ import torch
 from tests import triton_interpreter
 
 pytest.importorskip("triton", reason="Triton is published for Linux only")
+pytestmark = pytest.mark.cpu_only
 
 both_kernels = pytest.mark.parametrize("split", [True, False], ids=["split", "float64"])
 

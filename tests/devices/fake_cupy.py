@@ -1,21 +1,21 @@
 """Make an installed CuPy compute with NumPy, so that its backend can be rehearsed with no GPU.
 
 Only names that CuPy has exist, calls must fit CuPy's signatures, and its arrays refuse to mix
-with NumPy's. That catches mistakes in the calls, and says nothing about the device.
+with NumPy's, in arithmetic and in assignments. That catches mistakes in the calls, and says
+nothing about the device.
 """
 
 import ctypes
 import inspect
 from contextlib import nullcontext, suppress
 from functools import partial
-from importlib.util import find_spec
 from types import SimpleNamespace
 
 import numpy as np
 
 
 class Device(nullcontext):
-    id, compute_capability, mem_info = 0, "90", (1 << 33, 1 << 33)
+    id, compute_capability, mem_info = 0, "90", (1 << 34, 1 << 34)
     attributes = {"MultiProcessorCount": 2}  # noqa: RUF012
 
     def __eq__(self, other):
@@ -46,6 +46,13 @@ class Array:
     @property
     def data(self):
         return SimpleNamespace(ptr=self.values.ctypes.data)
+
+    def __setitem__(self, key, value):
+        """An index may be NumPy's, but of NumPy's values only a single number can be assigned."""
+        single = isinstance(value, np.ndarray) and value.ndim == 0
+        if isinstance(value, list | tuple):
+            raise ValueError("setting an array element with a sequence.")
+        self.values[_unwrap(key, True)] = _unwrap(value, single)
 
     def set(self, source):
         assert (source.shape, source.dtype) == (self.shape, self.dtype) and self.flags.c_contiguous
@@ -99,31 +106,19 @@ def _gemm(dtype, handle, turn_a, turn_b, m, n, k, alpha, *rest):
         stack(m, n, *c)[...] = stack(1, 1, alpha) * (left @ right)
 
 
-def install():
-    if not find_spec("cupy"):
-        return
+def install(kind):
     import cupy
     import cupyx
 
     Array.real_type = cupy.ndarray
-    binary = [
-        "add",
-        "sub",
-        "mul",
-        "truediv",
-        "floordiv",
-        "mod",
-        "pow",
-        "matmul",
-        "and",
-        "or",
-        "xor",
-    ]
+    Device.compute_capability = {"h100": "90", "rtx4090": "89"}[kind]
+    binary = ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul"]
+    binary += ["and", "or", "xor", "lshift", "rshift"]
     methods = [prefix + name for name in binary for prefix in ("", "r", "i")]
-    methods += ["lt", "le", "gt", "ge", "eq", "ne", "neg", "abs", "invert", "getitem", "setitem"]
+    methods += ["lt", "le", "gt", "ge", "eq", "ne", "neg", "abs", "invert", "getitem"]
     methods += ["bool", "int", "float", "len", "dlpack", "dlpack_device"]
     for name in (f"__{each}__" for each in methods):
-        setattr(Array, name, _lifted(getattr(np.ndarray, name), host_allowed="etitem" in name))
+        setattr(Array, name, _lifted(getattr(np.ndarray, name), host_allowed="getitem" in name))
     Array.__array_function__ = lambda self, f, types, a, k: getattr(cupy, f.__name__)(*a, **k)
     Array.__iter__ = lambda self: map(_wrap, self.values)
 
@@ -133,12 +128,13 @@ def install():
             if callable(own) and callable(real) and not inspect.isclass(real) and name[0] != "_":
                 host_allowed = name in ("array", "asarray", "asanyarray")
                 setattr(fake, name, _lifted(own, real, host_allowed))
-    cupy.ndarray, cupy.asnumpy = Array, lambda x: np.array(x.values)
+    cupy.ndarray, cupy.asnumpy = Array, lambda x: np.array(_unwrap(x, True))
     cupyx.empty_pinned = np.empty
 
     cuda, idle = cupy.cuda, SimpleNamespace(synchronize=lambda: None)
     stream = SimpleNamespace(record=lambda: idle, synchronize=idle.synchronize)
     cuda.Device, cuda.get_current_stream = Device, lambda: stream
+    cuda.is_available, cuda.runtime.getDeviceCount = lambda: True, lambda: 1
     cuda.runtime.deviceSynchronize = idle.synchronize
     cuda.pinned_memory._add_to_watch_list = lambda event, held: None
     cuda.device.get_cublas_handle = int
@@ -146,4 +142,5 @@ def install():
     cuda.cublas = SimpleNamespace(CUBLAS_OP_N=0, CUBLAS_OP_T=1)
     cuda.cublas.sgemmStridedBatched = partial(_gemm, np.float32)
     cuda.cublas.dgemmStridedBatched = partial(_gemm, np.float64)
-    cupy.get_default_memory_pool = lambda: SimpleNamespace(free_all_blocks=lambda: None)
+    pool = SimpleNamespace(free_all_blocks=lambda: None, free_bytes=int)
+    cupy.get_default_memory_pool = lambda: pool
