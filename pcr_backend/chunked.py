@@ -10,7 +10,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .moments import Moments, measure
+from .moments import Moments, join
+from .running import RunningMoments
 from .table import read_table
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -25,7 +26,7 @@ def chunked_moments(x: Any, sample_weight: Any, device: Any) -> Moments:
     if x.ndim < 2:
         read_table(np.broadcast_to(0.0, x.shape))  # which explains what is wrong
     weights = () if sample_weight is None else (sample_weight,)
-    return fold_blocks(partial(_measure, device), _merge, x, *weights)
+    return fold_blocks(partial(_measure, device), partial(join, caller="fit"), x, *weights)
 
 
 def fold_blocks(
@@ -105,18 +106,10 @@ def _whole_rows(x: Any, axis: int) -> Any:
 def _measure(device: Any, start: float, block: Any, weights: Any = None) -> Moments:
     _report_sizes()
     try:
-        table = read_table(block, weights, device=device)
-        with table.backend.guard():
-            return measure(table)
+        return RunningMoments().plus(read_table(block, weights, device=device), "fit").moments
     except ValueError as error:
         place = "one block" if isnan(start) else f"the block that starts at row {start}"
         raise ValueError(f"In {place}: {error}") from None
-
-
-def _merge(first: Moments, second: Moments) -> Moments:
-    from .streams import join
-
-    return join(first, second, "fit")
 
 
 def _report_sizes() -> None:

@@ -13,9 +13,9 @@ import torch.distributed as dist
 from pcr_kernels import Array, Backend, backend_for, host
 
 from .home import Home
-from .moments import Moments
+from .moments import Moments, join
 from .projection import Projection
-from .streams import extend, join
+from .running import RunningMoments
 from .table import Table, is_stream
 
 Result = TypeVar("Result")
@@ -46,7 +46,9 @@ def pooled(x: Any, read: Callable[[Any], Table | Moments], group: Any) -> Moment
                 return None
             shard = chain(first, rest)
         source = read(shard)
-        return source if isinstance(source, Moments) else extend(None, source, "fit")
+        return (
+            source if isinstance(source, Moments) else RunningMoments().plus(source, "fit").moments
+        )
 
     return pool(together(group, own), group)
 

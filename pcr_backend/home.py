@@ -16,6 +16,13 @@ class Home:
     names: tuple[str, ...] | None = None
     frames: str | None = None  # the data frame library that the names came from
 
+    def joined(self, other: "Home") -> "Home":
+        """The home of both sets of rows: the wider dtype, and the names of either."""
+        if self.dtype >= other.dtype and (self.names or not other.names):
+            return self
+        named = self if self.names else other
+        return Home(self.backend, max(self.dtype, other.dtype), named.names, named.frames)
+
     def give(self, x: Array, dtype: str | None = None) -> Array:
         """Return a computed array as the user should get it. It may share memory with ``x``."""
         with np.errstate(over="ignore"):  # an eigenvalue may be beyond float32

@@ -9,7 +9,7 @@ import numpy as np
 from pcr_kernels import Array, Backend, backend_for, host, is_sparse
 
 from .home import Home
-from .table import Table
+from .table import Table, check_names
 
 #: A bound on a covariance's rounding error over its two standard deviations, by product dtype.
 PRODUCT_ERROR = {"float32": 2e-6, "float64": 2e-15}
@@ -78,7 +78,7 @@ class Moments:
         heavier = share <= 0.5
         return Moments(
             a.backend,
-            b.home if (a.home.dtype, b.home.dtype) == ("float32", "float64") else a.home,
+            a.home.joined(b.home),
             count,
             a.rows + b.rows,
             xp.where(heavier, a.origin, b.origin),
@@ -114,6 +114,31 @@ class Moments:
         return replace(self, backend=backend, home=home, **arrays)
 
 
+def join(first: Moments | None, second: Moments, caller: str) -> Moments:
+    """Merge the moments of two sources, after checking that they describe the same columns."""
+    if first is None:
+        return second
+    check_extendable(first, caller)
+    check_names(first.home, second.home)
+    if first.origin.shape != second.origin.shape:
+        raise ValueError(
+            f"{caller}() needs the same leading axes and number of features on both sides, but "
+            f"they are {tuple(first.origin.shape)} and {tuple(second.origin.shape)}."
+        )
+    with first.backend.guard():
+        if second.backend is not first.backend or second.home.backend is not first.home.backend:
+            second = second.on(first.backend, replace(second.home, backend=first.home.backend))
+        return first.merge(second)
+
+
+def check_extendable(moments: Moments, caller: str) -> None:
+    if not moments.full:
+        raise ValueError(
+            f"{caller}() cannot add to a fit that never formed its p x p matrix. "
+            "Start with partial_fit, or fit with solver='covariance'."
+        )
+
+
 def matrix_bytes(shape: tuple[int, ...], side: int) -> int:
     """The memory that a decomposition through ``side``-square matrices needs at its peak."""
     return 5 * 8 * prod(shape[:-2]) * side * side
@@ -134,12 +159,15 @@ def check_memory(table: Table, side: int) -> None:
         )
 
 
-def measure(table: Table, *, diagonal: bool = False) -> Moments:
-    """Return a table's moments, in one pass unless its values are extreme."""
+def measure(table: Table, *, diagonal: bool = False, dtype: str | None = None) -> Moments:
+    """Return a table's moments, in one pass unless its values are extreme.
+
+    ``dtype`` is that of the products. By default it is the backend's choice.
+    """
     backend = table.backend
     if not diagonal:
         check_memory(table, table.shape[-1])
-    dtype = backend.product_dtype(table.shape, table.home.dtype, table.weights is not None)
+    dtype = dtype or backend.product_dtype(table.shape, table.home.dtype, table.weights is not None)
     moments = _measure(table, diagonal, dtype)
     if table.shape[-2] == 0:
         return moments

@@ -7,11 +7,11 @@ from typing import Any
 from .choice import Choice
 from .chunked import chunked_moments, is_dask
 from .missing import Imputer, for_fit
-from .moments import Moments, measure
-from .table import Table, check_like, check_names, is_stream, read_table
+from .moments import Moments, check_extendable, join
+from .running import EMPTY, RunningMoments
+from .table import Table, is_stream, read_table
 
-_SMALL = 512  # rows
-EMPTY = "The stream gave no batches. A generator can be read only once."
+__all__ = ["EMPTY", "check_extendable", "join"]
 
 
 def open_source(
@@ -47,49 +47,12 @@ def open_source(
         return read_table(x, sample_weight, device=device)
     if sample_weight is not None:
         raise ValueError("To weight a stream, call partial_fit with each batch and its weights.")
-    tables = (
-        without_gaps(read_table(batch, device=device), missing)
-        for batch, *_ in batches(x, progress)
-    )
-    moments = None
-    for table in _gathered(tables):
-        moments = extend(moments, table, "PCA.fit")
-    if moments is None:
-        raise ValueError(EMPTY)
-    return moments
-
-
-def _gathered(tables: Iterator[Table]) -> Iterator[Table]:
-    """Join small batches into blocks: merging p x p matrices costs more than a few rows do."""
-    waiting: list[Table] = []
-    seen = rows = 0
-
-    def joined() -> Table:
-        first, data = waiting[0], [table.data for table in waiting]
-        waiting.clear()
-        with first.backend.guard():
-            return replace(first, data=first.backend.xp.concat(data))
-
-    for table in tables:
-        backend, table = table.backend, replace(table, first_row=seen)
+    running, seen = RunningMoments(), 0
+    for batch, *_ in batches(x, progress):
+        table = replace(read_table(batch, device=device), first_row=seen)
+        running = running.plus(without_gaps(table, missing), "PCA.fit")
         seen += table.shape[-2]
-        small = len(table.shape) == 2 and table.shape[0] <= _SMALL and not backend.implicit
-        if waiting and not (small and _kind(table) == _kind(waiting[0]) and rows < 4 * _SMALL):
-            yield joined()
-        if not small:
-            yield table
-            continue
-        with backend.guard():  # a copy, since a loader may reuse its buffer
-            data = backend.copy(backend.put(table.data, table.home.dtype))
-        rows = table.shape[0] + (rows if waiting else 0)
-        waiting.append(replace(table, data=data))
-    if waiting:
-        yield joined()
-
-
-def _kind(table: Table) -> tuple[Any, ...]:
-    home = table.home
-    return table.backend, table.shape[-1], table.eps, home.backend, home.dtype, home.names
+    return running.moments
 
 
 def check_streamable(missing: str) -> None:
@@ -125,31 +88,4 @@ def batches(stream: Iterable[Any], progress: bool) -> Iterator[tuple[Any, ...]]:
 
 def extend(moments: Moments | None, table: Table, caller: str) -> Moments:
     """Return ``moments`` with a batch's rows added. Neither argument is changed."""
-    if moments is not None:
-        check_like(table, moments.home, tuple(moments.origin.shape), caller)
-    with table.backend.guard(), table.backend.tuned_for(table.shape):
-        batch = measure(table)
-    return batch if moments is None else join(moments, batch, caller)
-
-
-def join(first: Moments, second: Moments, caller: str) -> Moments:
-    """Merge the moments of two sources, after checking that they describe the same columns."""
-    check_extendable(first, caller)
-    check_names(first.home, second.home)
-    if first.origin.shape != second.origin.shape:
-        raise ValueError(
-            f"{caller}() needs the same leading axes and number of features on both sides, but "
-            f"they are {tuple(first.origin.shape)} and {tuple(second.origin.shape)}."
-        )
-    with first.backend.guard():
-        if second.backend is not first.backend or second.home.backend is not first.home.backend:
-            second = second.on(first.backend, replace(second.home, backend=first.home.backend))
-        return first.merge(second)
-
-
-def check_extendable(moments: Moments, caller: str) -> None:
-    if not moments.full:
-        raise ValueError(
-            f"{caller}() cannot add to a fit that never formed its p x p matrix. "
-            "Start with partial_fit, or fit with solver='covariance'."
-        )
+    return RunningMoments(moments).plus(table, caller).moments

@@ -121,6 +121,11 @@ class Backend:
         where = owner.put(indices, "int64", owner.data_device)
         return self.put(owner.xp.take(x, where, axis=axis), dtype)
 
+    def buffer(self, shape: tuple[int, ...], dtype: str) -> Array:
+        """Return an empty array that later calls will write to, placed as `put` would place it."""
+        device = self.data_device if dtype == "float32" else self.device
+        return self.xp.empty(shape, dtype=getattr(self.xp, dtype), device=device)
+
     def arange(self, start: int, stop: int) -> Array:
         return self.xp.arange(start, stop, dtype=self.xp.float64, device=self.device)
 
@@ -282,6 +287,18 @@ class Backend:
     def symmetric_inverse(self, matrix: Array) -> Array:
         """Invert symmetric matrices, which are positive definite or within rounding of it."""
         return self.xp.linalg.inv(matrix)
+
+    def exceeds_diagonal(self, matrix: Array, diagonal: np.ndarray) -> bool:
+        """Whether every symmetric matrix, less a diagonal (..., p), is positive definite."""
+        places = self.arange(0, matrix.shape[-1])
+        lowered = matrix - self.xp.where(
+            places == places[:, None], self.put(diagonal[..., None]), 0.0
+        )
+        try:
+            factor = self.xp.linalg.cholesky(lowered)
+        except (np.linalg.LinAlgError, RuntimeError):  # PyTorch's error is a RuntimeError
+            return False
+        return bool(self.xp.all(self.xp.linalg.diagonal(factor) > 0))
 
     def qr_triangle(self, matrix: Array) -> Array:
         """Return the R of a QR decomposition."""

@@ -98,6 +98,10 @@ class TorchBackend(Accelerator):
             return super().take(x, indices, axis, dtype)
         return self.put(x.index_select(axis, self.put(indices, "int64", x.device)), dtype)
 
+    def buffer(self, shape: tuple[int, ...], dtype: str) -> Array:
+        with torch.inference_mode(False):  # or a call outside that mode could not write to it
+            return super().buffer(shape, dtype)
+
     def _unclaimed_bytes(self) -> int:
         return torch.cuda.mem_get_info(self.data_device)[0]
 

@@ -27,14 +27,16 @@ def _careful(columns: Columns, table: Table | None, fast: Decomposition) -> Deco
     noise = judge.eigenvalue_noise(moments.error, 1.0, xp.abs(values[..., :1]))
     if table is None:
         coarse = moments.error > PRODUCT_ERROR["float64"]
-        level = judge.LAST_MARGIN["float32" if coarse else "float64"] * noise
+        level = judge.LAST_MARGIN * noise
         notes: tuple[str, ...] = ()
-        if xp.any(xp.count_nonzero(values > level, axis=-1) < highest):
+        # Float64 products of float32 data resolve all that the data's own rounding does not hide.
+        hides = coarse or moments.home.dtype == "float64"
+        if hides and xp.any(xp.count_nonzero(values > level, axis=-1) < highest):
             notes = (
                 "Some directions were too small to resolve without a second pass over the rows "
                 f"(under {float(xp.max(level)):.0e} on the correlation scale), and are treated "
                 "as past the rank. If they are more than exact collinearity, fit the whole table"
-                + (" or stream it as float64." if coarse else "."),
+                + (" again, or start with partial_fit." if coarse else "."),
             )
         return _finish(columns, None, xp.where(values > level, values, 0.0), vectors, fast, notes)
     level = judge.MARGIN[moments.home.dtype] * noise
