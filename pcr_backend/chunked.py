@@ -12,7 +12,7 @@ import numpy as np
 
 from .moments import Moments, join
 from .running import RunningMoments
-from .table import read_table
+from .table import Table, read_table
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -21,12 +21,12 @@ def is_dask(x: Any) -> bool:
     return type(x).__module__.startswith("dask.array")
 
 
-def chunked_moments(x: Any, sample_weight: Any, device: Any) -> Moments:
-    """Return the moments of a Dask array of shape (..., n, p)."""
+def chunked_moments(x: Any, sample_weight: Any, read: Callable[[Any, Any], Table]) -> Moments:
+    """Return the moments of a Dask array (..., n, p), through ``read(block, weights)``."""
     if x.ndim < 2:
         read_table(np.broadcast_to(0.0, x.shape))  # which explains what is wrong
     weights = () if sample_weight is None else (sample_weight,)
-    return fold_blocks(partial(_measure, device), partial(join, caller="fit"), x, *weights)
+    return fold_blocks(partial(_measure, read), partial(join, caller="fit"), x, *weights)
 
 
 def fold_blocks(
@@ -103,10 +103,10 @@ def _whole_rows(x: Any, axis: int) -> Any:
     return x.rechunk(dict.fromkeys(cut, -1) | rows)
 
 
-def _measure(device: Any, start: float, block: Any, weights: Any = None) -> Moments:
+def _measure(read: Any, start: float, block: Any, weights: Any = None) -> Moments:
     _report_sizes()
     try:
-        return RunningMoments().plus(read_table(block, weights, device=device), "fit").moments
+        return RunningMoments().plus(read(block, weights), "fit").moments
     except ValueError as error:
         place = "one block" if isnan(start) else f"the block that starts at row {start}"
         raise ValueError(f"In {place}: {error}") from None

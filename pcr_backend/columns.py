@@ -71,15 +71,15 @@ class Columns:
 
     def _measure(self, moments: Moments, scale: bool) -> None:
         xp = host.xp
-        if not xp.all(moments.count > 1):
+        if not xp.all(moments.n > 1):
             raise ValueError(_too_few(moments))
-        self.divisor = (moments.count - 1)[..., None]
+        self.divisor = moments.divisor[..., None]
         variance = moments.squares / self.divisor
         # Storing a value leaves an error of variance eps² / 12 of its square. The arithmetic
         # that made it, which half precision does in float32, leaves a few eps more.
         stored, computed = moments.eps**2 / 6, min(moments.eps, EPS32) ** 2
         square = moments.origin * moments.origin
-        jitter = computed * (4 if moments.eps == EPS64 else 1 / 2)
+        jitter = computed * (4 if moments.eps <= EPS64 else 1 / 2)
         self.varies = variance > jitter * square
         self.n_varying = xp.count_nonzero(self.varies, axis=-1)
         self.all_vary = bool(xp.all(self.n_varying == variance.shape[-1]))
@@ -91,7 +91,7 @@ class Columns:
         self.spread = xp.sqrt(variance)
         # A coarse column, such as years in float16, is never taken for rounding alone.
         of_mean = xp.clip(square / variance * max(stored, jitter), max=_MOST_ROUNDING)
-        self.rounding = of_mean + (stored + 16 * computed)
+        self.rounding = of_mean + (stored + 16 * max(computed, EPS64**2))
         self.factor = xp.astype(self.varies, xp.float64)
         self.unit = None
         if scale:
@@ -146,13 +146,13 @@ class Columns:
 
 
 def _too_few(moments: Moments) -> str:
-    counts = np.asarray(moments.count)
+    counts = np.asarray(moments.n)
     where = f" in problem {int(counts.argmin())}" if counts.ndim else ""
     complete = "With missing='drop', only complete rows count."
     if (counts == moments.rows).all() and counts.min() > 0:
         return f"A variance needs at least 2 rows, but there is 1 sample{where}. {complete}"
     return (
         f"A variance needs at least 2 rows, but there are {counts.min():g} samples{where}. "
-        "If sample_weight is given, it counts repeated rows: the weights cannot all be zero, "
-        f"and must sum to more than 1. {complete}"
+        "If sample_weight is given, at least 2 rows must have some weight: the weights cannot all "
+        f"be zero. {complete}"
     )

@@ -33,6 +33,7 @@ class _Shard:
     error: float
     eps: float
     has_unit: bool
+    has_weight: bool
 
 
 def pooled(x: Any, read: Callable[[Any], Table | Moments], group: Any) -> Moments:
@@ -126,6 +127,7 @@ def _describe(moments: Moments) -> _Shard:
         moments.error,
         moments.eps,
         moments.unit is not None,
+        moments.weight is not None,
     )
 
 
@@ -146,6 +148,7 @@ def _common(shards: list[_Shard | None]) -> _Shard:
         error=max(shard.error for shard in each),
         eps=min(shard.eps for shard in each),
         has_unit=any(shard.has_unit for shard in each),
+        has_weight=any(shard.has_weight for shard in each),
     )
 
 
@@ -159,11 +162,13 @@ class _Wire:
         self.shapes["scatter"] = (*columns, columns[-1])
         if shard.has_unit:
             self.shapes["unit"] = columns
+        if shard.has_weight:
+            self.shapes["weight"] = problems
         self.sizes = [prod(shape) for shape in self.shapes.values()]
 
     def pack(self, moments: Moments | None) -> torch.Tensor:
         """Return the tensor that carries these moments, or for None one to receive into."""
-        # Ones, because that is what moments without a unit are measured in.
+        # Ones, which is what a missing unit or weight stands for.
         packed = torch.ones(sum(self.sizes), dtype=torch.float64, device=_device(self.group))
         for name, part in zip(self.shapes, packed.split(self.sizes), strict=True):
             if (values := getattr(moments, name, None)) is not None:

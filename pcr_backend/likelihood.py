@@ -50,10 +50,12 @@ def _log_density(fit: Projection, table: Table) -> Array:
     logs = xp.sum(xp.where(values > 0, xp.log(values) + log(2 * pi), 0.0), axis=-1, keepdims=True)
     logs += xp.where(noise > 0, left * (xp.log(noise) + log(2 * pi)), 0.0)
     logs += 2 * xp.sum(xp.log(scale), axis=-1, keepdims=True)
-    shift, weights = fit.columns.mean[..., None, :], _inverse(fit, values)[..., None]
+    shift, rest = (part[..., None, :] for part in fit.columns.centring("float64"))
+    weights = _inverse(fit, values)[..., None]
 
     def density(cut: slice) -> Array:
-        block = backend.shifted(table.backend.put(table.data[..., cut, :]), shift, "float64")
+        block = backend.shifted(table.data[..., cut, :], shift, "float64")
+        block -= rest
         block /= scale[..., None, :]
         scores = block @ vectors.mT
         block -= scores @ vectors

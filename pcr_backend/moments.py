@@ -35,6 +35,9 @@ class Moments:
     error: float  # see PRODUCT_ERROR
     eps: float  # the relative spacing of the input's values
     unit: Array | None = None  # (..., p): powers of two that extreme columns are measured in
+    weight: Array | None = (
+        None  # (...): sum(w ** 2) / sum(w), a typical row's weight, or None for 1
+    )
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -49,6 +52,24 @@ class Moments:
         return self.backend.xp.linalg.diagonal(self.scatter) if self.full else self.scatter
 
     @property
+    def n(self) -> Array:
+        """The number of samples: the larger of the weights' sum and Kish's effective size.
+
+        Weights of 1 and more count repeated rows. Smaller ones only say which rows matter more.
+        """
+        if self.weight is None:
+            return self.count
+        xp = self.backend.xp
+        n = self.count / xp.where((self.weight > 0) & (self.weight < 1), self.weight, 1.0)
+        whole = xp.round(n)
+        return xp.where(xp.abs(n - whole) <= 1e-12 * n, whole, n)
+
+    @property
+    def divisor(self) -> Array:
+        """What turns the scatter into a covariance: n - 1, in the units of the weights."""
+        return self.count - 1 if self.weight is None else self.count * (1 - 1 / self.n)
+
+    @property
     def on_host(self) -> "Moments":
         """These moments as NumPy arrays, for which the scatter's diagonal is enough."""
         return self if self.backend.is_host else self._fetched
@@ -60,7 +81,7 @@ class Moments:
         return replace(self, backend=host, **fetched)  # type: ignore[arg-type]
 
     def _arrays(self) -> dict[str, Array]:
-        names = ["count", "rows", "origin", "offset", "scatter", "unit"]
+        names = ["count", "rows", "origin", "offset", "scatter", "unit", "weight"]
         return {name: x for name in names if (x := getattr(self, name)) is not None}
 
     def merge(self, other: "Moments") -> "Moments":
@@ -75,7 +96,10 @@ class Moments:
         pull = step * xp.sqrt(a.count[..., None] * share)
         scatter = a.backend.plus_outer(a.scatter, pull, pull) if a.full else a.scatter + pull * pull
         scatter += b.scatter
-        heavier = share <= 0.5
+        heavier, weight = share <= 0.5, None
+        if a.weight is not None or b.weight is not None:
+            first, second = (1.0 if each.weight is None else each.weight for each in (a, b))
+            weight = first * (a.count / xp.where(count > 0, count, 1.0)) + second * share[..., 0]
         return Moments(
             a.backend,
             a.home.joined(b.home),
@@ -87,6 +111,7 @@ class Moments:
             max(a.error, b.error),
             min(a.eps, b.eps),  # as if the rows had been joined, in the wider dtype
             a.unit,
+            weight,
         )
 
     def _least_unit(self) -> Array:
@@ -184,10 +209,11 @@ def measure(table: Table, *, diagonal: bool = False, dtype: str | None = None) -
         return moments
     table.check_finite()
     unit = _power_of_two(backend, _largest(table))
-    parts = (
-        _measure(replace(part, data=backend.put(part.data) / unit[..., None, :]), diagonal, dtype)
-        for part in map(table.rows, table.blocks())
-    )
+
+    def in_units(part: Table) -> Moments:
+        return _measure(replace(part, data=_weighed(part) / unit[..., None, :]), diagonal, dtype)
+
+    parts = map(in_units, map(table.rows, table.blocks()))
     return replace(reduce(Moments.merge, parts), unit=unit)
 
 
@@ -196,9 +222,11 @@ def _measure(table: Table, diagonal: bool, dtype: str) -> Moments:
     *batch, n, p = table.shape
     if weights is None:
         count = rows = backend.full(tuple(batch), n)
+        weight = None
     else:
         count = xp.sum(weights, axis=-1)
         rows = xp.astype(xp.count_nonzero(weights, axis=-1), xp.float64)
+        weight = xp.sum(weights * (weights / xp.where(count > 0, count, 1.0)[..., None]), axis=-1)
     if n == 0:
         origin = offset = backend.full((*batch, p), 0)
         scatter = origin if diagonal else backend.full((*batch, p, p), 0)
@@ -207,11 +235,13 @@ def _measure(table: Table, diagonal: bool, dtype: str) -> Moments:
             table.data, weights, dtype, diagonal=diagonal
         )
     error = PRODUCT_ERROR[dtype]
-    return Moments(backend, table.home, count, rows, origin, offset, scatter, error, table.eps)
+    return Moments(
+        backend, table.home, count, rows, origin, offset, scatter, error, table.eps, weight=weight
+    )
 
 
 def _all_zero(table: Table, which: np.ndarray, dtype: str) -> bool:
-    """Whether these columns hold only zeros, by one product where the data are.
+    """Whether these columns are zero in every row that has weight, by one product on the spot.
 
     Its weights are irrational multiples of each other, so that nonzero values do not cancel.
     """
@@ -222,7 +252,18 @@ def _all_zero(table: Table, which: np.ndarray, dtype: str) -> bool:
     xp, weights = backend.xp, np.sqrt(np.arange(2, which.shape[-1] + 2) + pi)
     mix = backend.put(np.where(which, weights, 0.0)[..., None], dtype)
     mixed, _ = backend.project(table.data, None, mix, xp.zeros_like(mix[..., :1, :]), dtype)
-    return not xp.any(mixed != 0)
+    nonzero = mixed[..., 0] != 0
+    if table.weights is not None:
+        nonzero &= backend.put(table.weights > 0, "bool", mixed.device)
+    return not xp.any(nonzero)
+
+
+def _weighed(table: Table) -> Array:
+    """The rows in float64, with zeros for those of no weight, whose size must not matter."""
+    backend, rows = table.backend, table.backend.put(table.data)
+    if table.weights is None:
+        return rows
+    return backend.xp.where(table.weights[..., None] > 0, rows, 0.0)
 
 
 def _largest(table: Table) -> Array:
@@ -232,10 +273,7 @@ def _largest(table: Table) -> Array:
         return backend.column_magnitudes(table.data, table.weights)
     largest = backend.full((*table.shape[:-2], table.shape[-1]), 0)
     for part in map(table.rows, table.blocks()):
-        block = backend.put(part.data, table.home.dtype)
-        if part.weights is not None:
-            block = xp.where(backend.put(part.weights, table.home.dtype)[..., None] > 0, block, 0.0)
-        largest = xp.maximum(largest, backend.put(xp.max(xp.abs(block), axis=-2)))
+        largest = xp.maximum(largest, xp.max(xp.abs(_weighed(part)), axis=-2))
     return largest
 
 

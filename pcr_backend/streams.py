@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from .choice import Choice
@@ -38,11 +39,8 @@ def open_source(
 
         return pooled(x, read, process_group)
     if is_dask(x):
-        if missing != "error":
-            raise ValueError(
-                "missing= does not apply to a Dask array. Drop its incomplete rows first."
-            )
-        return chunked_moments(x, sample_weight, device)
+        check_streamable(missing)
+        return chunked_moments(x, sample_weight, partial(_read_block, device, missing))
     if not is_stream(x):
         return read_table(x, sample_weight, device=device)
     if sample_weight is not None:
@@ -53,6 +51,10 @@ def open_source(
         running = running.plus(without_gaps(table, missing), "PCA.fit")
         seen += table.shape[-2]
     return running.moments
+
+
+def _read_block(device: Any, missing: str, block: Any, weights: Any) -> Table:
+    return without_gaps(read_table(block, weights, device=device), missing)
 
 
 def check_streamable(missing: str) -> None:

@@ -19,8 +19,11 @@ _DTYPES = {
     "float16": ("float32", 2.0**-10),
     "float32": ("float32", EPS32),
     **dict.fromkeys(["bool", "int8", "uint8", "int16", "uint16"], ("float32", EPS64)),
-    **dict.fromkeys(["int32", "uint32", "int64", "uint64"], ("float64", EPS64)),
-    **dict.fromkeys(["float64", "float128"], ("float64", EPS64)),
+    **dict.fromkeys(["int32", "uint32", "float64"], ("float64", EPS64)),
+    **dict.fromkeys(
+        ["int64", "uint64"], ("float64", 2.0**-70)
+    ),  # they have no rounding to speak of
+    "float128": ("float64", 2.0**-63),
 }
 
 
@@ -174,7 +177,7 @@ def _read_weights(sample_weight: Any, table: Table) -> Array:
     with backend.guard():
         weights = backend.put(given.data)
         if not backend.xp.all(backend.xp.isfinite(weights) & (weights >= 0)):
-            raise ValueError("sample_weight counts rows: it cannot be negative, NaN or infinite.")
+            raise ValueError("sample_weight cannot be negative, NaN or infinite.")
         return backend.xp.broadcast_to(weights, wanted)
 
 

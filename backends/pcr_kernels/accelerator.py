@@ -13,6 +13,7 @@ import numpy as np
 from .blocks import Array, row_bytes, spans, tiles
 from .dispatch import backend_for, host
 from .run_products import NARROW_FLOATS, RunProducts
+from .standard import WIDER_THAN_FLOAT64
 
 KERNEL_SWITCH = "PCR_GRAM_KERNEL"
 # The data-centre cards, whose float64 is at least half as fast as their float32.
@@ -95,9 +96,11 @@ class Accelerator(RunProducts):
         return self.xp.astype(out, getattr(self.xp, dtype), copy=False)
 
     def resident(self, x: Array) -> Array:
-        dtype = "float32" if backend_for(x).dtype_name(x) in NARROW_FLOATS else "float64"
-        size = row_bytes(prod(x.shape), dtype)
-        if self.card is None or self.holds(x) or 4 * size > self.free_bytes():
+        kind = backend_for(x).dtype_name(x)
+        if self.card is None or self.holds(x) or kind in WIDER_THAN_FLOAT64:
+            return x
+        dtype = "float32" if kind in NARROW_FLOATS else "float64"
+        if 4 * row_bytes(prod(x.shape), dtype) > self.free_bytes():
             return x
         return self.put(x, dtype)
 

@@ -45,8 +45,7 @@ def _one_block(
     backend: "Backend", x: Array, weights: Array | None, dtype: str, diagonal: bool
 ) -> tuple[Array, Array, Array]:
     count = x.shape[-2] if weights is None else _nonzero(backend, weights)
-    x = backend.put(x, dtype)
-    shift = _mean(backend, x, weights, dtype)
+    x, shift = _with_mean(backend, x, weights, dtype)
     sums, products = _products(backend, x, shift, weights, dtype, diagonal, dtype == "float32")
     return _centred(backend, shift, sums, products, count)
 
@@ -144,8 +143,8 @@ def _shifts(
     xp, size = backend.xp, backend.sample_rows
     if weights is not None:
         for cut in blocks:
-            block = backend.put(x[..., cut, :], dtype)
-            yield cut, block, _mean(backend, block, weights[..., cut], dtype), dtype == "float32"
+            block, mean = _with_mean(backend, x[..., cut, :], weights[..., cut], dtype)
+            yield cut, block, mean, dtype == "float32"
         return
     # Where in a block to sample: evenly spread, but with no period that data could share.
     spread = np.sort(np.arange(1, size + 1) * (5**0.5 - 1) / 2 % 1)
@@ -182,10 +181,16 @@ def _nonzero(backend: "Backend", weights: Array) -> Array:
     return backend.xp.where(total > 0, total, 1.0)
 
 
-def _mean(backend: "Backend", x: Array, weights: Array | None, dtype: str) -> Array:
+def _with_mean(
+    backend: "Backend", x: Array, weights: Array | None, dtype: str
+) -> tuple[Array, Array]:
+    """Return a block, loaded only once for both of its uses, and its mean in ``dtype``."""
+    loaded = backend.put(x, dtype)
     if weights is None:
-        return backend.put(backend.column_sums(x)[..., None, :] / x.shape[-2], dtype)
-    return backend.put(weights / _nonzero(backend, weights), dtype)[..., None, :] @ x
+        mean = backend.put(backend.column_sums(loaded)[..., None, :] / x.shape[-2], dtype)
+    else:
+        mean = backend.put(weights / _nonzero(backend, weights), dtype)[..., None, :] @ loaded
+    return x if backend.outruns_float64(x, mean) else loaded, mean
 
 
 def _products(

@@ -83,7 +83,7 @@ class NumpyBackend(Backend):
             return [work(items)]
         return machine.in_threads(work, items, min(machine.threads(), len(items)))
 
-    def shifted(self, x: Array, shift: Array, dtype: str) -> Array:
+    def _difference(self, x: Array, shift: Array, dtype: str) -> Array:
         if not isinstance(x, np.ndarray):
             x = self.put(x, dtype)
         fold = _fold(x)

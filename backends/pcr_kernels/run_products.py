@@ -45,13 +45,15 @@ class RunProducts(Backend, ABC):
             return self.put(x, dtype)
         return x if self.holds(x) else self.put(x, "float32")
 
-    def shifted(self, x: Array, shift: Array, dtype: str) -> Array:
+    def _difference(self, x: Array, shift: Array, dtype: str) -> Array:
         return self._loaded(x, dtype) - shift
 
     def sums_and_products(
         self, x: Array, shift: Array, roots: Array | None, dtype: str, precise: bool
     ) -> tuple[Array, Array]:
         xp, (*batch, n, p) = self.xp, x.shape
+        if self.outruns_float64(x, shift):
+            x, shift = self.shifted(x, shift, dtype), xp.zeros_like(shift)
         x = self._loaded(x, dtype)
         runs, interleaved = self._plan_runs(x, dtype, precise)
         length = ceil(n / runs)

@@ -1,7 +1,7 @@
 """Every primitive, on the array API standard alone. The other backends override what pays."""
 
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from math import prod
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -13,6 +13,8 @@ from .blocks import Array, row_bytes, spans, tiles
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+WIDER_THAN_FLOAT64 = ("int64", "uint64", "float128")
 
 
 @dataclass(frozen=True)
@@ -168,6 +170,22 @@ class Backend:
 
     def shifted(self, x: Array, shift: Array, dtype: str) -> Array:
         """Return ``x - shift`` in ``dtype``, as a new array. ``shift`` has shape (..., 1, p)."""
+        if not self.outruns_float64(x, shift):
+            return self._difference(x, shift, dtype)
+        # The high part converts exactly, and the low part is added once the shift has cancelled it.
+        low = x - x.astype(np.float64) if "float" in str(x.dtype) else x % 2048
+        block = self._difference(x - low, shift, dtype)
+        block += self.put(low, dtype)
+        return block
+
+    def outruns_float64(self, x: Array, shift: Array) -> bool:
+        """Whether ``x`` has digits that float64 would round away, as nanosecond timestamps do."""
+        from .dispatch import backend_for
+
+        wide = backend_for(x).dtype_name(x) in WIDER_THAN_FLOAT64
+        return wide and bool(self.xp.any(self.xp.abs(shift) > 2.0**52))
+
+    def _difference(self, x: Array, shift: Array, dtype: str) -> Array:
         return self.put(x, dtype) - shift
 
     def gram(self, block: Array) -> Array:
@@ -303,6 +321,18 @@ class Backend:
     def qr_triangle(self, matrix: Array) -> Array:
         """Return the R of a QR decomposition."""
         return self.xp.linalg.qr(matrix)[1]
+
+    def svd(self, matrix: Array) -> tuple[Array, Array]:
+        """Return the singular values and all right vectors (as rows) of square or wide matrices."""
+        with suppress(np.linalg.LinAlgError, RuntimeError):  # PyTorch's error is a RuntimeError
+            _, values, vectors = self.xp.linalg.svd(matrix)
+            if self.xp.all(self.xp.isfinite(vectors)):
+                return values, vectors
+        # The usual method fails on rare matrices, most of them with many equal singular values.
+        *batch, n, p = matrix.shape
+        square = self.xp.concat([matrix, self.full((*batch, p - n, p), 0)], axis=-2)
+        values, vectors = self.graded_svd(square)
+        return values[..., :n], vectors
 
     def graded_svd(self, matrix: Array) -> tuple[Array, Array]:
         """Return singular values and right vectors (as rows) of square matrices.

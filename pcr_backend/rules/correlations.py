@@ -6,6 +6,7 @@ from pcr_kernels import Array, host
 
 from ..columns import Columns
 from ..decomposition import Decomposition
+from ..moments import PRODUCT_ERROR
 
 
 def correlation_matrix(columns: Columns, ridge: float = 0.0) -> Array:
@@ -19,12 +20,20 @@ def inverse_correlations(
     found: Decomposition, columns: Columns
 ) -> tuple[Array, np.ndarray, np.ndarray]:
     """Return the correlations' inverse and, on the host, its diagonal and where it is sound."""
-    error = columns.moments.error
     # The ridge keeps it from being exactly singular.
-    inverse = found.backend.symmetric_inverse(correlation_matrix(columns, ridge=error))
+    ridge, error = columns.moments.error, precision(columns)
+    inverse = found.backend.symmetric_inverse(correlation_matrix(columns, ridge))
     diagonal = np.array(host.put(found.xp.linalg.diagonal(inverse)))
     sound = np.all((diagonal > 0) & (diagonal < 0.01 / error), axis=-1)
     return inverse, diagonal, sound & has_full_rank(found.on_host)
+
+
+def precision(columns: Columns) -> float:
+    """The error to allow for in a correlation.
+
+    It is that of the coarsest route for the input's dtype, so that all routes decide alike.
+    """
+    return max(PRODUCT_ERROR[columns.moments.home.dtype], columns.moments.error)
 
 
 def has_full_rank(found: Decomposition) -> Array:
@@ -34,7 +43,7 @@ def has_full_rank(found: Decomposition) -> Array:
 def copies(columns: Columns) -> Array:
     """How many columns, itself included, each one equals up to its units: shape (..., p)."""
     xp = columns.backend.xp
-    slack = 10 * (columns.moments.error + columns.rounding[..., None])
+    slack = 10 * (precision(columns) + columns.rounding[..., None])
     same = xp.abs(correlation_matrix(columns)) >= 1 - slack
     return xp.astype(xp.count_nonzero(same, axis=-1), xp.float64)
 

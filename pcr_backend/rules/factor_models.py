@@ -9,7 +9,6 @@ from ..decomposition import Decomposition
 from .base import (
     Bounded,
     NotApplicableError,
-    SpectralRule,
     Verdict,
     check_one_of,
     first_peak,
@@ -17,11 +16,12 @@ from .base import (
     searched,
     value_at,
 )
+from .derived_columns import NoiseRule
 from .noise import amend, noiseless, sides, unless_noiseless
 
 
 @dataclass(frozen=True)
-class BaiNg(Bounded, SpectralRule):
+class BaiNg(Bounded, NoiseRule):
     """Minimise the log of the unexplained variance plus a penalty (Bai and Ng, 2002).
 
     Ties go to the fewest, and the count may be 0. With few columns the criterion often falls all
@@ -64,7 +64,7 @@ class BaiNg(Bounded, SpectralRule):
 
 
 @dataclass(frozen=True)
-class EigenvalueRatio(Bounded, SpectralRule):
+class EigenvalueRatio(Bounded, NoiseRule):
     """Cut where an eigenvalue is the largest multiple of the next (Ahn and Horenstein, 2013).
 
     The paper's mock eigenvalue before the first lets the count be 0. Ties go to the fewest.
@@ -94,7 +94,7 @@ class EigenvalueRatio(Bounded, SpectralRule):
 
 
 @dataclass(frozen=True)
-class Onatski(Bounded, SpectralRule):
+class Onatski(Bounded, NoiseRule):
     """Cut at the last gap too wide for the edge of the noise (Onatski, 2010).
 
     The width comes from the slope of the five eigenvalues after the cut, and the two are found

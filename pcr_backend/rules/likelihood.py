@@ -13,7 +13,6 @@ from pcr_kernels import Array, spans
 from ..decomposition import Decomposition
 from .base import (
     NotApplicableError,
-    SpectralRule,
     Verdict,
     check_share,
     first_peak,
@@ -22,6 +21,7 @@ from .base import (
     searched,
     tail_sums,
 )
+from .derived_columns import NoiseRule
 from .noise import noiseless, sides, tail_means, unless_noiseless
 
 
@@ -38,7 +38,7 @@ def _look_up(found: Decomposition, table: np.ndarray, index: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Minka(SpectralRule):
+class Minka(NoiseRule):
     """Keep the count with the most Bayesian evidence, by Laplace's method (Minka, 2000).
 
     This is scikit-learn's ``"mle"``, except that 0 is a candidate and a wide table is judged as
@@ -103,7 +103,7 @@ def _pair_sums(found: Decomposition, logs: Array) -> tuple[Array, Array]:
 
 
 @dataclass(frozen=True)
-class Bartlett(SpectralRule):
+class Bartlett(NoiseRule):
     """Keep components until the remaining eigenvalues could be equal (Bartlett, 1950).
 
     The chi-square quantiles are rescaled to the statistic's exact mean, so that the level holds

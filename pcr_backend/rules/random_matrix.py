@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from pcr_kernels import Array
 
 from ..decomposition import Decomposition
-from .base import Bounded, SpectralRule, Verdict, above, check_share, value_at
+from .base import Bounded, Verdict, above, check_share, value_at
+from .derived_columns import NoiseRule
 from .noise import marchenko_pastur_median, sides, tail_means, tracy_widom_edge, unless_noiseless
 
 
@@ -24,7 +25,7 @@ def _noise_by_median(found: Decomposition) -> tuple[Array, Array]:
 
 
 @dataclass(frozen=True)
-class MarchenkoPastur(SpectralRule):
+class MarchenkoPastur(NoiseRule):
     """Keep the eigenvalues above the upper edge of white noise (Marchenko and Pastur, 1967).
 
     The noise level comes from the median eigenvalue. The edge has no margin, so pure noise
@@ -40,7 +41,7 @@ class MarchenkoPastur(SpectralRule):
 
 
 @dataclass(frozen=True)
-class GavishDonoho(SpectralRule):
+class GavishDonoho(NoiseRule):
     """Keep the components that make a denoised table more accurate (Gavish and Donoho, 2014).
 
     This is the optimal hard threshold for white noise of unknown level. It drops weak components
@@ -56,7 +57,7 @@ class GavishDonoho(SpectralRule):
 
 
 @dataclass(frozen=True)
-class TracyWidom(SpectralRule):
+class TracyWidom(NoiseRule):
     """Test each eigenvalue in turn as the largest of white noise (Kritchman and Nadler, 2008).
 
     The statistic is the eigenvalue over the mean of those that are left, which needs no noise
@@ -85,7 +86,7 @@ class TracyWidom(SpectralRule):
 
 
 @dataclass(frozen=True)
-class ScreeNot(Bounded, SpectralRule):
+class ScreeNot(Bounded, NoiseRule):
     """The best threshold for denoising when noise is correlated (Donoho, Gavish, Romanov, 2023).
 
     The leading singular values are replaced by an extrapolation of the next ones, and the result

@@ -8,7 +8,6 @@ from pcr_kernels import Array, spans
 from ..decomposition import Decomposition
 from .base import (
     Bounded,
-    SpectralRule,
     Verdict,
     check_one_of,
     columns_of,
@@ -17,6 +16,7 @@ from .base import (
     leading_run,
     searched,
 )
+from .derived_columns import NoiseRule
 from .noise import sides, unless_noiseless
 
 
@@ -92,7 +92,7 @@ class Map(Bounded):
 
 
 @dataclass(frozen=True)
-class Gcv(SpectralRule):
+class Gcv(NoiseRule):
     """Minimise generalised cross-validation error over the cells (Josse and Husson, 2012).
 
     The first local minimum is taken, and a tie ends the descent. The count may be 0. Data with

@@ -48,7 +48,7 @@ def routes(
         if not steps:
             check_memory(source, n if is_wide else p)
         source = replace(source, data=source.backend.resident(source.data))
-        columns = Columns(measure(source, diagonal=is_wide or bool(steps)), scale)
+        columns = Columns(measure(source, diagonal=p > n or bool(steps)), scale)
         if k is not None and steps:
             dtype = "float64" if source.backend.implicit else _product_dtype(source)
             if found := krylov.on_rows(Rows(source, columns, wide=is_wide, dtype=dtype), k, steps):
@@ -57,7 +57,7 @@ def routes(
             yield _by_svd(columns, source)
             return
         if is_wide:
-            yield from routes_for(columns, source)
+            yield from _through_gram(columns, source)
             return
     yield from _through_moments(Columns(measure(source), scale), source, solver, k)
 
@@ -74,8 +74,7 @@ def routes_for(
             "components. Fit again with the n_components that you want."
         )
     else:
-        yield from wide.routes(columns, table, _product_dtype(table))
-        yield _by_svd(columns, table)
+        yield from _through_gram(columns, table)
 
 
 def complete(found: Iterator[Decomposition]) -> Decomposition:
@@ -96,6 +95,11 @@ def _through_moments(
         if steps >= 12 and (found := krylov.on_matrix(columns, table, k, steps)):
             yield found
     yield from tall.routes(columns, table)
+
+
+def _through_gram(columns: Columns, table: Table) -> Iterator[Decomposition]:
+    yield from wide.routes(columns, table, _product_dtype(table))
+    yield _by_svd(columns, table)
 
 
 def _steps_on_matrix(backend: Backend, p: int, k: int) -> int:

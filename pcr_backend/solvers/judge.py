@@ -85,7 +85,7 @@ def package(
     rank = resolved if rest_is_zero else highest
     p, found = local.varies.shape[-1], values.shape[-1]
     whole = bool(xp.all(resolved == p))  # the usual case, which needs no trimming
-    size = p if whole else min(p, ceil(float(xp.max(xp.maximum(moments.rows, moments.count)))))
+    size = p if whole else min(p, ceil(float(xp.max(xp.maximum(moments.rows, moments.n)))))
     if found > size:
         values = values[..., :size]
     elif found < size:
@@ -98,7 +98,7 @@ def package(
         home=moments.home,
         values=values,
         total=xp.sum(local.variances, axis=-1),
-        n=moments.count,
+        n=moments.n,
         p=xp.astype(local.n_varying, xp.float64),
         rank=rank,
         resolved=resolved,

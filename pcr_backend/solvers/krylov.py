@@ -15,8 +15,10 @@ from ..table import Table
 from . import judge
 from .wide import right_vectors
 
-#: The residual to reach, over the geometric mean of the eigenvalue and the largest one.
-TOLERANCE = {"float32": 2e-6, "float64": 2e-13}
+#: The residual to reach: over the geometric mean of the eigenvalue and the largest one, and over
+#: the eigenvalue itself. The second binds where one column in large units dwarfs the rest.
+TOLERANCE = {"float32": (2e-6, 2e-5), "float64": (2e-13, 1e-9)}
+_STALL = 30  # steps without progress, which mean that rounding has the last word
 _BLOCKS = 10  # in the basis before a restart
 
 
@@ -29,7 +31,7 @@ def leading(
     apply: Callable[[Array], Array],
     shape: tuple[int, ...],
     k: int,
-    tolerance: float,
+    tolerance: tuple[float, float],
     steps: int,
 ) -> tuple[Array, Array] | None:
     """Return the k largest eigenvalues of a positive semidefinite operator, and their vectors.
@@ -59,7 +61,8 @@ def leading(
         turn, wanted = turns(width), values[..., :k]
         vectors = turn @ basis
         residuals = turn @ images - values[..., :width, None] * vectors
-        allowed = tolerance * xp.sqrt(wanted[..., :1]) * xp.sqrt(wanted)
+        means = xp.sqrt(wanted[..., :1]) * xp.sqrt(wanted)
+        allowed = xp.minimum(tolerance[0] * means, tolerance[1] * wanted)
         miss = float(
             xp.max(xp.linalg.vector_norm(residuals[..., :k, :] / allowed[..., None], axis=-1))
         )
@@ -96,6 +99,8 @@ def _orthonormal(backend: Backend, rows: Array) -> Array:
 
 def _hopeless(misses: list[float], steps_left: int) -> bool:
     """Whether the latest rate, even doubled as Lanczos iteration speeds up, falls short."""
+    if len(misses) > _STALL and min(misses[-_STALL:]) > min(misses[:-_STALL]):
+        return True
     if len(misses) < 4 or steps_left > 100:
         return steps_left == 0
     return log(misses[-3] / misses[-1]) * steps_left < log(misses[-1])

@@ -78,7 +78,7 @@ def _remeasure(rows: Rows, values: Array, vectors: Array, strong: int) -> tuple[
 def by_svd(columns: Columns, table: Table) -> Decomposition:
     """Decompose the rows themselves, which resolves twice the digits that their products do."""
     triangle = Rows(table, columns, wide=False, factor=columns.standardising).triangle()
-    _, singular, vectors = columns.backend.xp.linalg.svd(triangle)
+    singular, vectors = columns.backend.svd(triangle)
     missing = vectors.shape[-1] - singular.shape[-1]
     zeros = columns.backend.full((*singular.shape[:-1], missing), 0)
     return _finish(
@@ -133,7 +133,7 @@ def _finish(
             vectors = xp.take_along_axis(vectors, order[..., None], axis=-2)
         else:
             root = _root(columns, values, vectors, floor) * xp.sqrt(columns.variances)[..., None, :]
-            _, singular, vectors = xp.linalg.svd(root)
+            singular, vectors = backend.svd(root)
             # The usual SVD is accurate only relative to the largest singular value.
             if xp.any(xp.count_nonzero(singular > 1e-5 * singular[..., :1], axis=-1) < rank):
                 singular, vectors = backend.graded_svd(root)

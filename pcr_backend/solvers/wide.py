@@ -31,10 +31,10 @@ def by_svd(columns: Columns, table: Table) -> Decomposition:
     rows = Rows(table, columns, wide=True)
     # With every column scaled so that its rounding has unit variance, noise has a known edge.
     evened = rows.but(factor=columns.standardising / xp.sqrt(columns.rounding))
-    _, singular, span = xp.linalg.svd(evened.triangle())
+    singular, span = columns.backend.svd(evened.triangle())
     real = singular**2 > judge.noise_edge(columns) + judge.SVD_NOISE * singular[..., :1] ** 2
     root = rows.triangle() @ (span * xp.astype(real, xp.float64)[..., None]).mT
-    _, singular, turn = xp.linalg.svd(root)
+    singular, turn = columns.backend.svd(root)
     values, left = singular**2, turn @ span
     rank = xp.count_nonzero(real & (values > judge.SVD_NOISE * values[..., :1]), axis=-1)
     basis = right_vectors(rows, values, lambda k: left[..., :k, :], rank)

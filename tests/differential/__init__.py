@@ -1,0 +1,1 @@
+"""Hard tables, sent down every route and compared with a float64 reference."""
