@@ -186,11 +186,16 @@ def _with_mean(
 ) -> tuple[Array, Array]:
     """Return a block, loaded only once for both of its uses, and its mean in ``dtype``."""
     loaded = backend.put(x, dtype)
+    mean = _mean(backend, loaded, weights, dtype)
+    if not backend.outruns_float64(x, mean):
+        return loaded, mean
+    return x, mean + _mean(backend, backend.shifted(x, mean, dtype), weights, dtype)
+
+
+def _mean(backend: "Backend", x: Array, weights: Array | None, dtype: str) -> Array:
     if weights is None:
-        mean = backend.put(backend.column_sums(loaded)[..., None, :] / x.shape[-2], dtype)
-    else:
-        mean = backend.put(weights / _nonzero(backend, weights), dtype)[..., None, :] @ loaded
-    return x if backend.outruns_float64(x, mean) else loaded, mean
+        return backend.put(backend.column_sums(x)[..., None, :] / x.shape[-2], dtype)
+    return backend.put(weights / _nonzero(backend, weights), dtype)[..., None, :] @ x
 
 
 def _products(

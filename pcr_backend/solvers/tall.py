@@ -26,19 +26,7 @@ def _careful(columns: Columns, table: Table | None, fast: Decomposition) -> Deco
     vectors, highest = basis(values.shape[-1]), judge.highest_rank(columns)
     noise = judge.eigenvalue_noise(moments.error, 1.0, xp.abs(values[..., :1]))
     if table is None:
-        coarse = moments.error > PRODUCT_ERROR["float64"]
-        level = judge.LAST_MARGIN * noise
-        notes: tuple[str, ...] = ()
-        # Float64 products of float32 data resolve all that the data's own rounding does not hide.
-        hides = coarse or moments.home.dtype == "float64"
-        if hides and xp.any(xp.count_nonzero(values > level, axis=-1) < highest):
-            notes = (
-                "Some directions were too small to resolve without a second pass over the rows "
-                f"(under {float(xp.max(level)):.0e} on the correlation scale), and are treated "
-                "as past the rank. If they are more than exact collinearity, fit the whole table"
-                + (" again, or start with partial_fit." if coarse else "."),
-            )
-        return _finish(columns, None, xp.where(values > level, values, 0.0), vectors, fast, notes)
+        return _without_rows(columns, values, vectors, noise, fast)
     level = judge.MARGIN[moments.home.dtype] * noise
     if xp.any(xp.count_nonzero(values > level, axis=-1) < highest):
         rows = Rows(table, columns, wide=False, factor=columns.standardising)
@@ -52,6 +40,28 @@ def _careful(columns: Columns, table: Table | None, fast: Decomposition) -> Deco
         if not xp.all(settled):
             return by_svd(columns, table)
     return _finish(columns, table, values, vectors, fast)
+
+
+def _without_rows(
+    columns: Columns, values: Array, vectors: Array, noise: Array, fast: Decomposition
+) -> Decomposition:
+    """Finish from the moments alone, and say so if that may leave out a real direction."""
+    xp, level = columns.backend.xp, judge.LAST_MARGIN * noise
+    possible = xp.arange(values.shape[-1], device=columns.backend.device)
+    unresolved = (values <= level) & (possible < judge.highest_rank(columns)[..., None])
+    notes: tuple[str, ...] = ()
+    if xp.any(unresolved & (xp.maximum(values, noise) > _floor(columns, values, vectors))):
+        coarse = columns.moments.error > PRODUCT_ERROR["float64"]
+        notes = (
+            "Some directions were too small to resolve without a second pass over the rows "
+            f"(under {float(xp.max(level)):.0e} on the correlation scale), and may count "
+            "as past the rank. If they are more than exact collinearity, fit the whole table"
+            + (" again, or start with partial_fit." if coarse else "."),
+        )
+    # A direction known only roughly is dropped last: without it, its neighbours would be wrong.
+    values = xp.where(values > 2 * noise, values, 0.0)
+    rough = bool(xp.any(unresolved & (values > 0)))
+    return _finish(columns, None, values, vectors, fast, notes, level if rough else None)
 
 
 def _remeasure(rows: Rows, values: Array, vectors: Array, strong: int) -> tuple[Array, Array]:
@@ -117,8 +127,12 @@ def _finish(
     vectors: Array,
     fast: Decomposition | None = None,
     notes: tuple[str, ...] = (),
+    least: Array | None = None,
 ) -> Decomposition:
-    """Drop the correlation matrix's null directions, and return to the analysed scale."""
+    """Drop the correlation matrix's null directions, and return to the analysed scale.
+
+    A component is dropped too if its variance on the correlation scale is under ``least``.
+    """
     backend, xp = columns.backend, columns.backend.xp
     floor = _floor(columns, values, vectors)
     values = xp.where(values > floor, values, 0.0)
@@ -127,18 +141,21 @@ def _finish(
     if fast is not None and fast.basis is not None and xp.all(rank == fast.resolved):
         values, basis = fast.values, fast.basis
     else:
-        if xp.all((columns.variances == 1) | ~columns.varies):
-            order = xp.argsort(-values, axis=-1)
-            values = xp.take_along_axis(values, order, axis=-1)
-            vectors = xp.take_along_axis(vectors, order[..., None], axis=-2)
-        else:
+        if not xp.all((columns.variances == 1) | ~columns.varies):
             root = _root(columns, values, vectors, floor) * xp.sqrt(columns.variances)[..., None, :]
             singular, vectors = backend.svd(root)
             # The usual SVD is accurate only relative to the largest singular value.
             if xp.any(xp.count_nonzero(singular > 1e-5 * singular[..., :1], axis=-1) < rank):
                 singular, vectors = backend.graded_svd(root)
-            values = singular**2
-            rank = xp.minimum(rank, xp.count_nonzero(values > 1e-290, axis=-1))
+            within = xp.arange(values.shape[-1], device=backend.device) < rank[..., None]
+            values = xp.where(within & (singular > 1e-145), singular**2, 0.0)
+        if least is not None:
+            sizes = ((vectors * vectors) @ columns.variances[..., None])[..., 0]
+            values = xp.where(values > least * sizes, values, 0.0)
+        rank = xp.minimum(rank, xp.count_nonzero(values, axis=-1))
+        order = xp.argsort(-values, axis=-1)
+        values = xp.take_along_axis(values, order, axis=-1)
+        vectors = xp.take_along_axis(vectors, order[..., None], axis=-2)
 
         def basis(k: int) -> Array:
             return backend.copy(vectors[..., :k, :])

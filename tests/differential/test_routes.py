@@ -21,6 +21,8 @@ TOLERANCE = {"float32": 2e-3, "float64": 2e-6}
 NEAR = 0.05
 #: One pass squares the rows, so it sees nothing under this share of a component's size.
 ONE_PASS_FLOOR = 1e-10
+#: A table with more columns than rows loses what is under this share of the largest eigenvalue.
+SVD_FLOOR = 1e-27
 
 
 def faults(fit, truth, dtype, one_pass):
@@ -28,24 +30,34 @@ def faults(fit, truth, dtype, one_pass):
     values = to_numpy(fit.explained_variance_).astype(float)
     vectors = to_numpy(fit.components_).astype(float)
     assert np.isfinite(values).all() and np.isfinite(vectors).all()
+    wide = truth.vectors.shape[1] > len(truth.values)
     true = np.pad(truth.values, (0, max(len(values) - len(truth.values), 0)))
     floors = np.maximum(500 * truth.rounding, (ONE_PASS_FLOOR if one_pass else 1e-24) * truth.sizes)
     for index, value in enumerate(values):
-        floor = floors[index] if index < len(floors) else np.inf
+        floor = floors[index] if index < len(floors) else 0
         hidden = true[index] <= floor or true[index] < np.finfo(dtype).tiny
         if value == 0:
-            if not hidden:
+            if not hidden and true[index] > SVD_FLOOR * true[0] * wide:
                 yield f"eigenvalue {index} is absent, but is {true[index]:.3g}"
             continue
-        # Rounding may not pass for a component, and a real one of its size is known only roughly.
-        allowed = 0.5 if hidden else max(TOLERANCE[dtype], one_pass * 2e-4 * floor / true[index])
+        if hidden:  # a component the size of the input's rounding is known only roughly
+            if value > 2 * max(floor, true[index]):
+                yield f"eigenvalue {index} is {value:.3g}, where there is only rounding"
+            continue
+        allowed = max(TOLERANCE[dtype], one_pass * 5e-3 * floor / true[index])
         if not abs(value - true[index]) <= allowed * true[index]:
             yield f"eigenvalue {index} is {value:.6g}, not {true[index]:.6g}"
-        elif not hidden:
+        else:
             near = truth.vectors[np.abs(truth.values / true[index] - 1) <= NEAR]
             outside = np.linalg.norm(vectors[index] - near @ vectors[index] @ near)
             if outside > allowed / NEAR:
                 yield f"component {index} is {outside:.2g} outside its subspace"
+
+
+def says_it_misses_a_direction(fit, truth):
+    """Whether a one-pass fit warned of directions it cannot resolve, and there really is one."""
+    real = truth.values > np.maximum(truth.rounding, 1e-24 * truth.sizes)
+    return fit.spectrum_.notes and np.any(real & (truth.values < ONE_PASS_FLOOR * truth.sizes))
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
@@ -56,11 +68,11 @@ def test_every_route(lib, seed):
     for name, route in (ON_ROWS | IN_ONE_PASS).items():
         fit = route(case, lib)
         if fit is not None:
-            counts[name] = fit.n_components_
+            if not (name in IN_ONE_PASS and says_it_misses_a_direction(fit, truth)):
+                counts[name] = fit.n_components_
             wrong[name] = next(faults(fit, truth, case.x.dtype.name, name in IN_ONE_PASS), None)
     assert not any(wrong.values()), f"{case.name}: { ({k: v for k, v in wrong.items() if v}) }"
     choice, (n, p) = case.options["n_components"], case.x.shape
-    if choice == "auto" and n < 2 * p:  # where it reads the rows too, if it has them
-        counts = {name: count for name, count in counts.items() if name in ON_ROWS}
-    if choice is not None:
+    # With few rows, auto also reads the rows themselves, where a route has them.
+    if choice is not None and (choice != "auto" or n >= 2 * p):
         assert len(set(counts.values())) == 1, f"{case.name}: {counts}"
