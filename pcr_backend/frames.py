@@ -8,13 +8,17 @@ import narwhals as nw
 import numpy as np
 
 
+class Label(str):
+    """The text of a column label that is no string, which scikit-learn takes for no name."""
+
+
 def unpack(frame: Any) -> tuple[np.ndarray, tuple[str, ...] | None, str]:
     """Return a frame's values, its column names, and its library's name."""
     table = nw.from_native(frame)
     if isinstance(table, nw.LazyFrame):
         raise TypeError("X is a lazy frame. Collect it, or pass an iterator over its batches.")
     labels: list[Any] = table.columns  # pandas numbers unnamed columns from 0
-    names = None if labels == list(range(len(labels))) else tuple(map(str, labels))
+    names = None if labels == list(range(len(labels))) else tuple(map(_name, labels))
     library = table.implementation.value
     kinds = set(frame.dtypes) if library == "pandas" else {None}
     if all(isinstance(kind, np.dtype) and kind.kind in "fiu" for kind in kinds):
@@ -29,6 +33,10 @@ def unpack(frame: Any) -> tuple[np.ndarray, tuple[str, ...] | None, str]:
     if library == "pandas":
         return frame.to_numpy(dtype=common.__name__.lower(), na_value=np.nan), names, library
     return table.select(nw.all().cast(common)).to_numpy(), names, library
+
+
+def _name(label: Any) -> str:
+    return str(label) if isinstance(label, str) else Label(label)
 
 
 def labelled(

@@ -19,6 +19,7 @@ from pcr_kernels import Array
 from . import solvers
 from .choice import Choice, check_count
 from .decomposition import Decomposition
+from .moments import Moments
 from .rules import DEFAULT, resolve
 from .table import Table
 
@@ -85,10 +86,25 @@ def for_fit(table: Table, missing: str, choice: Choice) -> tuple[Table, Imputer 
         return _impute(table, choice if isinstance(choice, int) else None)
 
 
+def imputer_from_moments(moments: Moments, rank: int | None) -> Imputer:
+    """Return the model that fills the gaps of new rows, for a fit whose own rows are gone."""
+    if not moments.full:
+        raise ValueError(
+            "This fit kept neither its rows nor a p x p matrix, so it cannot start to fill gaps. "
+            "Fit again with missing='impute'."
+        )
+    with moments.backend.guard():
+        correlation = solvers.complete(solvers.routes(moments, True))
+        if rank is None:
+            rank = int(resolve(DEFAULT).decide(correlation).count)
+        return Imputer.of(correlation, rank)
+
+
 def apply(
     function: Callable[[Table], Array], table: Table, missing: str, imputer: Imputer | None
 ) -> Array:
     """Map rows that may have gaps. Under "drop", such rows keep their place and give NaN."""
+    check_missing(missing)
     if missing == "error":
         return function(table)
     with table.backend.guard():
@@ -223,7 +239,8 @@ def _validated_rank(table: Table, found: Decomposition, start: int) -> int:
     trial = table.rows(rows)
     weights = _weights(trial)
     masks = [
-        put(folds == fold, "bool") for fold in range(min(-(-_TRIAL_CELLS // folds.size), _FOLDS))
+        put(folds == fold, "bool", backend.data_device)
+        for fold in range(min(-(-_TRIAL_CELLS // folds.size), _FOLDS))
     ]
 
     @cache
@@ -234,7 +251,7 @@ def _validated_rank(table: Table, found: Decomposition, start: int) -> int:
             filled = _settle(
                 replace(trial, data=xp.where(hidden, xp.nan, trial.data)), k, 1e-3, 40
             )[0]
-            misses = xp.where(hidden, put(filled.data - trial.data), 0.0) / deviation
+            misses = put(xp.where(hidden, filled.data - trial.data, 0.0)) / deviation
             total += xp.sum(misses * misses, axis=1) * (_FOLDS / len(masks) / p)
         return float(weights @ total / xp.sum(weights))
 

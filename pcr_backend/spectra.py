@@ -9,6 +9,7 @@ from pcr_kernels import Array
 from . import solvers
 from .choice import check_count, read_choice
 from .decomposition import Decomposition
+from .flags import check_flags
 from .given import from_covariance, from_eigenvalues
 from .solvers.stored import StoredBasis, stored
 from .streams import filled, open_source
@@ -39,6 +40,7 @@ class Spectrum:
         cls, matrix: Any, /, n_samples: float, *, scale: bool = False
     ) -> "Spectrum":
         """Decompose a covariance or correlation matrix of shape (..., p, p), divisor n - 1."""
+        check_flags(scale=scale)
         return cls(from_covariance(matrix, _read_n(n_samples), scale))
 
     @property
@@ -199,6 +201,7 @@ def spectrum(
     process_group : torch.distributed.ProcessGroup, optional
         Every rank passes its own shard, and gets the spectrum of them all.
     """
+    check_flags(scale=scale, progress=progress)
     k = None if n_components is None else read_choice(n_components)
     if not isinstance(k, int | None):
         raise TypeError("n_components must be an integer here. To let a rule choose, use retain.")

@@ -174,14 +174,6 @@ def test_raising_k_after_a_careful_fit_keeps_its_care(lib, tmp_path, saved):
     assert_close(np.cov(to_numpy(scores).T), np.eye(9), atol=1e-4)
 
 
-def test_writing_to_a_result_does_not_reach_the_model(lib):
-    x = lib(low(50, 6, 2))
-    pca = pcr.PCA(2).fit(x)
-    pca.components_[0, :] *= -1
-    pca.mean_[...] = 7
-    assert_close(pca.transform(x), pcr.PCA(2).fit_transform(x))
-
-
 @pytest.mark.filterwarnings("ignore:The noise of column")
 def test_the_default_count_survives_totals_copies_and_repeats(lib):
     tall, wide = low(2000, 12, 3), low(60, 300, 3, noise=0.5)

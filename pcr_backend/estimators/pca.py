@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
+from sklearn import get_config
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from pcr_kernels import Array
@@ -11,6 +12,7 @@ from pcr_kernels import Array
 from .. import likelihood, solvers
 from ..choice import read_choice
 from ..chunked import lazy_on_dask
+from ..flags import check_flags
 from ..missing import Imputer, apply
 from ..moments import Moments
 from ..projection import Projection
@@ -60,6 +62,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     n_samples_, n_features_in_, feature_names_in_
     """
 
+    _live_parameters = (*Estimator._live_parameters, "whiten")
+
     def __init__(
         self,
         n_components: Any = DEFAULT,
@@ -91,7 +95,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         ``sample_weight`` counts repeated rows. ``progress`` shows a bar over the batches. With a
         ``process_group``, every rank passes its own shard and gets the same fit of them all.
         """
-        choice = read_choice(self.n_components)
+        choice, options = read_choice(self.n_components), self._options()
+        check_flags(progress=progress)
         source = open_source(
             X,
             sample_weight,
@@ -101,7 +106,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             missing=self.missing,
         )
         source, imputer = filled(source, self.missing, choice)
-        model = Projection.fit(source, choice, process_group=process_group, **self._options())
+        model = Projection.fit(source, choice, process_group=process_group, **options)
         warn(model.warnings)
         return self._adopt(model, imputer)
 
@@ -113,6 +118,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     def merge(self, other: "PCA") -> Self:
         """Add the rows that another fit has seen, perhaps in another process."""
+        if not isinstance(other, PCA):
+            raise TypeError(f"PCA.merge() takes another PCA, not {type(other).__name__}.")
         theirs = other._fitted.source
         check_extendable(theirs, "PCA.merge")
         if not self.__sklearn_is_fitted__():
@@ -124,7 +131,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
         A fit of wide data, or an iterative one, has only the components that it kept.
         """
-        model = self._model.with_choice(read_choice(n_components))
+        self._check_unchanged("n_components")
+        model = self._last_fit.with_choice(read_choice(n_components))
         warn(model.warnings)
         self.n_components = n_components
         return self._adopt(model, self._state.imputer)
@@ -132,15 +140,19 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     @lazy_on_dask
     def transform(self, X: Any) -> Array:
         """Return the scores of rows of shape (..., p). Gradients flow back to a tensor."""
-        table = self._read(X, "transform")
-        return self._apply(self._model.forward(table.home.dtype), table)
+        model, table = self._read(X, "transform")
+        scores = apply(model.forward(table.home.dtype), table, self.missing, self._imputer)
+        return table.home.backend.to_numpy(scores) if self._gives_frames() else scores
 
-    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
+    def fit_transform(
+        self, X: Any, y: Any = None, sample_weight: Any = None, **options: Any
+    ) -> Array:
+        """Fit one table, and return its scores. ``options`` are the keywords of `fit`."""
         if is_stream(X):
             raise TypeError(
                 "fit_transform needs one table. Fit the stream, then transform each batch."
             )
-        return self.fit(X, sample_weight=sample_weight).transform(X)
+        return self.fit(X, sample_weight=sample_weight, **options).transform(X)
 
     @lazy_on_dask
     def inverse_transform(self, X: Any) -> Array:
@@ -153,8 +165,9 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     @lazy_on_dask
     def score_samples(self, X: Any) -> Array:
         """Return each row's log-likelihood under the probabilistic PCA model."""
-        table = self._read(X, "score_samples", graph=False)
-        return self._apply(partial(likelihood.log_density, self._model), table)[..., 0]
+        model, table = self._read(X, "score_samples", graph=False)
+        density = partial(likelihood.log_density, model)
+        return apply(density, table, self.missing, self._imputer)[..., 0]
 
     def score(self, X: Any, y: Any = None) -> float:
         """Return the mean log-likelihood of the rows, less those that ``missing`` drops."""
@@ -165,12 +178,12 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     def get_covariance(self) -> Array:
         """Return the probabilistic PCA model's covariance matrix, in the input's units."""
-        with self._model.columns.backend.guard():
+        with self._fitted.source.backend.guard():
             return self._give(likelihood.covariance(self._model))
 
     def get_precision(self) -> Array:
         """Return the inverse of `get_covariance`, leaving out directions with no variance."""
-        with self._model.columns.backend.guard():
+        with self._fitted.source.backend.guard():
             return self._give(likelihood.covariance(self._model, inverse=True))
 
     def loadings(self, *, kind: str = "eigenvectors") -> Any:
@@ -179,38 +192,38 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     @fitted
     def n_components_(self) -> Array:
-        return self._fitted.home.give_count(self._model.chosen.counts)
+        return self._fitted.home.give_count(self._last_fit.chosen.counts)
 
     @fitted
     def components_(self) -> Array:
-        return self._give(self._model.vectors)
+        return self._fitted.home.give(self._last_fit.vectors)
 
     @fitted
     def explained_variance_(self) -> Array:
-        return self._give(self._model.chosen.decomposition.in_input_units(self._model.values))
+        return self._give(self._last_fit.chosen.decomposition.in_input_units(self._last_fit.values))
 
     @fitted
     def explained_variance_ratio_(self) -> Array:
-        found = self._model.chosen.decomposition
-        return self._give(found.shares(self._model.values))
+        decomposition = self._last_fit.chosen.decomposition
+        return self._give(decomposition.shares(self._last_fit.values))
 
     @fitted
     def singular_values_(self) -> Array:
-        found = self._model.chosen.decomposition
-        return self._give(found.singular(self._model.values))
+        decomposition = self._last_fit.chosen.decomposition
+        return self._give(decomposition.singular(self._last_fit.values))
 
     @fitted
     def noise_variance_(self) -> Array:
-        found = self._model.chosen.decomposition
-        return self._give(found.in_input_units(self._model.noise)[..., 0])
+        decomposition = self._last_fit.chosen.decomposition
+        return self._give(decomposition.in_input_units(self._last_fit.noise)[..., 0])
 
     @fitted
     def mean_(self) -> Array:
-        return self._give(self._model.columns.mean)
+        return self._give(self._last_fit.columns.mean)
 
     @fitted
     def scale_(self) -> Array | None:
-        columns = self._model.columns
+        columns = self._last_fit.columns
         return self._give(columns.deviation) if columns.scale else None
 
     @fitted
@@ -219,18 +232,37 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     @property
     def _n_features_out(self) -> int:
-        return self._model.k
+        return self._last_fit.k
+
+    @property
+    def _last_fit(self) -> Projection:
+        return self._fitted.model
 
     @property
     def _model(self) -> Projection:
-        return self._fitted.model
+        """The last fit, checked against the parameters as they are now, and whitened if asked."""
+        self._check_unchanged()
+        state = self._fitted
+        if self.whiten is state.model.whiten:
+            return state.model
+        check_flags(whiten=self.whiten)
+        key = f"whiten={self.whiten}"
+        if key not in state.results:
+            state.results[key] = replace(state.model, whiten=bool(self.whiten), _maps={})
+        return state.results[key]
+
+    def _gives_frames(self) -> bool:
+        """Whether scikit-learn will put the scores in a data frame, which takes host arrays."""
+        own = getattr(self, "_sklearn_output_config", {})
+        return own.get("transform", get_config()["transform_output"]) != "default"
 
     def _options(self) -> dict[str, Any]:
-        return {"scale": self.scale, "whiten": self.whiten, "solver": self.solver}
+        check_flags(scale=self.scale, whiten=self.whiten)
+        return {"scale": bool(self.scale), "whiten": bool(self.whiten), "solver": self.solver}
 
-    def _read(self, X: Any, method: str, graph: bool = True) -> Table:
+    def _read(self, X: Any, method: str, graph: bool = True) -> tuple[Projection, Table]:
         model = self._model
-        return model.check(read_table(X, device=self.device, graph=graph), f"PCA.{method}")
+        return model, model.check(read_table(X, device=self.device, graph=graph), f"PCA.{method}")
 
     def _adopt(self, model: Projection, imputer: Imputer | None = None) -> Self:
         moments = model.columns.moments
