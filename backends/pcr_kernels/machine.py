@@ -1,24 +1,30 @@
 """The host's cores and memory."""
 
+import ctypes
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
-from functools import cache
+from contextlib import AbstractContextManager
+from functools import cache, partial
 from itertools import takewhile
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from .settings import temporarily
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-# The BLAS thread count belongs to the whole process, so only one caller at a time may lower it.
-_lowered = threading.Lock()
+_ACCELERATE = "/System/Library/Frameworks/Accelerate.framework/Accelerate"
+_SINGLE_THREADED = 1  # Accelerate's BLAS_THREADING_SINGLE_THREADED
+
+# A thread count that belongs to the whole process may be lowered by only one caller at a time.
+# `setdefault` decides which: after an interrupt, a lock could not say who had acquired it.
+_lowered: dict[str, object] = {}
 _own = threading.local()
 
 
@@ -32,6 +38,19 @@ def _libraries(with_scipy: bool) -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
+def _limited_per_thread(library: Any) -> bool:
+    """Whether a limit holds only for the thread that sets it. Microsoft's OpenMP shares one."""
+    openmp = getattr(library, "threading_layer", None) == "openmp" and sys.platform != "win32"
+    return library.internal_api == "mkl" or (library.internal_api == "openblas" and openmp)
+
+
+@cache
+def _accelerate() -> Any:
+    """Apple's BLAS, which threadpoolctl does not list, if it has a switch for each thread."""
+    library = ctypes.CDLL(_ACCELERATE) if sys.platform == "darwin" else None
+    return library if hasattr(library, "BLASSetThreading") else None  # from macOS 15
+
+
 @cache
 def has_small_matrix_kernels() -> bool:
     """Whether BLAS multiplies small matrices without first packing them (OpenBLAS on AVX-512)."""
@@ -42,28 +61,53 @@ def has_small_matrix_kernels() -> bool:
 def threads() -> int:
     """The threads that this one may use: as many as BLAS has, which follows the user's limits."""
     own = getattr(_own, "threads", None)
-    return own or min((library.num_threads for library in _blas().lib_controllers), default=1)
+    counts = (library.num_threads for library in _blas().lib_controllers)
+    return own or min(counts, default=0) or _unlisted_threads()
 
 
-@contextmanager
-def _allowed(count: int) -> Iterator[None]:
-    before, _own.threads = getattr(_own, "threads", None), count
-    try:
-        yield
-    finally:
-        _own.threads = before
+def _unlisted_threads() -> int:
+    """The threads for a BLAS that does not say how many it has: the cores, within any limit."""
+    if _accelerate() and _accelerate().BLASGetThreading() == _SINGLE_THREADED:
+        return 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    for name in ("VECLIB_MAXIMUM_THREADS", "OMP_NUM_THREADS"):
+        limit = os.environ.get(name, "").partition(",")[0].strip()  # OpenMP lists nested levels
+        if limit.isdecimal() and int(limit):
+            return min(int(limit), cores or 1)
+    return cores or 1
 
 
-@contextmanager
-def single_threaded_blas() -> Iterator[None]:
-    if not _lowered.acquire(blocking=False):  # another thread has lowered it, and will restore it
-        yield
-        return
-    try:
-        with _allowed(threads()), _blas().limit(limits=1):
-            yield
-    finally:
-        _lowered.release()
+def single_threaded_blas(allowed: int | None = None) -> AbstractContextManager[None]:
+    """Hold this thread's BLAS to one thread. Meanwhile `threads` is ``allowed``, or unchanged."""
+    undo: list[Callable[[], object]] = []  # each step is listed before its change is made
+
+    def lower() -> None:
+        undo.append(partial(setattr, _own, "threads", getattr(_own, "threads", None)))
+        _own.threads, blas = allowed or threads(), _blas()
+        if _lowered.setdefault("by", undo) is not undo:  # another has, and will restore it
+            own = filter(_limited_per_thread, blas.lib_controllers)
+            blas = blas.select(filepath=[library.filepath for library in own])
+        if blas.lib_controllers:
+            undo.append(partial(_restore, blas.limit(limits=None)))
+            blas.limit(limits=1)
+        if accelerate := _accelerate():
+            undo.append(partial(accelerate.BLASSetThreading, accelerate.BLASGetThreading()))
+            accelerate.BLASSetThreading(_SINGLE_THREADED)
+
+    def restore() -> None:
+        while undo:
+            undo[-1]()
+            undo.pop()
+        if _lowered.get("by") is undo:
+            _lowered.clear()
+
+    return temporarily(lower, restore)
+
+
+def _restore(limits: AbstractContextManager[Any]) -> None:
+    # Unlike `restore_original_limits`, leaving the context lets other threads set limits again.
+    with limits:
+        pass
 
 
 def in_threads(
@@ -74,7 +118,7 @@ def in_threads(
 
     def run(index: int) -> Result:
         share = items[index * len(items) // workers : (index + 1) * len(items) // workers]
-        with _allowed(1), np.errstate(all="ignore"):
+        with single_threaded_blas(allowed=1), np.errstate(all="ignore"):
             return work(takewhile(lambda _: not stop.is_set(), share))
 
     with single_threaded_blas(), ThreadPoolExecutor(workers - 1) as pool:
@@ -87,12 +131,12 @@ def in_threads(
 
 def memory_limit() -> int:
     """The most bytes that this process could hold: the machine's, its container's or its own."""
-    if sys.platform == "win32":
-        return sys.maxsize
-    import resource
+    import proclimits
 
-    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
-    limits.append(resource.getrlimit(resource.RLIMIT_AS)[0])
-    with suppress(OSError, ValueError):  # no control group, or one with no limit
-        limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return min(limit for limit in limits if limit > 0)
+    container = proclimits.get_memory_budget()  # from control groups, or a Windows job object
+    limits = [proclimits.get_machine_memory_bytes(), container.limit if container else None]
+    if sys.platform != "win32":
+        import resource
+
+        limits.append(resource.getrlimit(resource.RLIMIT_AS)[0])
+    return min((limit for limit in limits if limit and limit > 0), default=sys.maxsize)

@@ -1,28 +1,65 @@
-"""Hold a process-wide setting at one value while any thread needs it there."""
+"""Change a setting for a while, and leave it as it was, whatever interrupts the work."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
+
+
+@contextmanager
+def temporarily(change: Callable[[], None], undo: Callable[[], None]) -> Iterator[None]:
+    """Call ``change`` on entry and ``undo`` on exit.
+
+    Ctrl-C can stop either one halfway, so ``undo`` must cope with half a change, and is called
+    twice. Should it stop the ``with`` statement itself, Python closes this generator as soon as
+    the exception is dropped, which a class with ``__exit__`` could not rely on.
+    """
+    try:
+        try:
+            change()
+            yield
+        finally:
+            undo()
+    finally:
+        undo()
 
 
 class Held:
-    """A context that the first thread to enter sets up, and the last to leave undoes.
+    """A process-wide setting that the first thread to hold changes, and the last changes back.
 
-    ``override`` changes the setting, and returns the function that changes it back.
+    ``save`` returns the function that puts the setting back as it is now. ``change`` comes after
+    it, so that no interrupt can leave a change with no way back.
     """
 
-    def __init__(self, override: Callable[[], Callable[[], None]]) -> None:
-        self._override = override
-        self._lock = threading.Lock()
-        self._holders = 0
+    def __init__(
+        self, save: Callable[[], Callable[[], None]], change: Callable[[], None] = lambda: None
+    ) -> None:
+        self._save, self._change = save, change
+        self._restore: Callable[[], None] | None = None
+        self._lock = threading.RLock()
+        self._holders: set[object] = set()  # not a count, so that leaving twice is harmless
+
+    def hold(self) -> AbstractContextManager[None]:
+        holder = object()
+        return temporarily(partial(self._add, holder), partial(self._remove, holder))
 
     def __enter__(self) -> None:
-        with self._lock:
-            if not self._holders:
-                self._restore = self._override()
-            self._holders += 1
+        self._add(object())
 
     def __exit__(self, *error: object) -> None:
         with self._lock:
-            self._holders -= 1
-            if not self._holders:
+            self._remove(next(iter(self._holders)))
+
+    def _add(self, holder: object) -> None:
+        with self._lock:
+            self._holders.add(holder)
+            if self._restore is None:
+                self._restore = self._save()
+                self._change()
+
+    def _remove(self, holder: object) -> None:
+        with self._lock:
+            self._holders.discard(holder)
+            if self._restore is not None and not self._holders:
                 self._restore()
+                self._restore = None
