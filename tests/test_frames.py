@@ -1,11 +1,15 @@
-"""pandas and polars frames in every entry point."""
+"""pandas, polars and Arrow frames in every entry point."""
+
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 
 import pcr_backend as pcr
+from pcr_backend.table import read_table
 
 from .support import assert_close, low, truth
 
@@ -159,3 +163,73 @@ def test_mixed_and_nullable_columns():
 
 def test_a_float32_frame_gives_float32(frame):
     assert pcr.PCA(2).fit_transform(frame(X.astype("float32"))).dtype == np.float32
+
+
+INDEXES = {
+    "shuffled": pd.Index(np.random.default_rng(0).permutation(60)),
+    "named": pd.Index(np.arange(60) ** 2, name="year"),
+    "text": pd.Index([f"cask {row}" for row in range(60)]),
+    "two levels": pd.MultiIndex.from_product([range(6), range(10)], names=["site", None]),
+    "range": pd.RangeIndex(60, name="hue"),
+}
+
+
+@pytest.mark.parametrize("index", INDEXES)
+@pytest.mark.parametrize("convert", [pa.table, pa.RecordBatch.from_pandas])
+def test_a_pandas_index_in_arrow_is_no_feature(index, convert):
+    table = convert(pd.DataFrame(X, columns=NAMES, index=INDEXES[index]))
+    fit = pcr.PCA(2).fit(table)
+    assert list(fit.feature_names_in_) == NAMES
+    assert_close(fit.transform(table), pcr.PCA(2).fit_transform(X), atol=1e-10)
+    assert pcr.spectrum(table.select(NAMES[:2])).n_features == 2
+
+
+def test_an_unnamed_index_is_no_feature_in_polars_either():
+    table = pl.from_arrow(pa.table(pd.DataFrame(X, columns=NAMES, index=INDEXES["shuffled"])))
+    assert pcr.spectrum(table).feature_names == tuple(NAMES)
+
+
+@pytest.mark.parametrize("entry", ENTRY_POINTS)
+def test_objects_that_are_numbers_are_read(entry):
+    given = pd.DataFrame(X, columns=NAMES).astype(object)
+    assert_close(ENTRY_POINTS[entry](given), ENTRY_POINTS[entry](X), atol=1e-6)
+
+
+def test_objects_may_be_of_any_real_type_or_null():
+    cells = [1, 2.5, True, Decimal("0.5"), np.float32(4), None]
+    for given, values in [
+        (pd.DataFrame({"a": [*cells, pd.NA]}, dtype=object), [1, 2.5, 1, 0.5, 4, np.nan, np.nan]),
+        (pl.DataFrame({"a": pl.Series(cells, dtype=pl.Object)}), [1, 2.5, 1, 0.5, 4, np.nan]),
+        (pl.DataFrame({"a": [None, None]}), [np.nan, np.nan]),
+        (pd.DataFrame({"a": [None, None]}), [np.nan, np.nan]),
+        (pa.table({"a": [True, None]}), [1, np.nan]),
+    ]:
+        np.testing.assert_array_equal(read_table(given).data[:, 0], values)
+
+
+@pytest.mark.parametrize("cell", ["1.5", b"1", 1j, [1.0], pd.Timestamp(0), np.timedelta64(1, "s")])
+def test_an_object_that_is_no_real_number_is_refused(cell):
+    given = pd.DataFrame({"ash": np.arange(200.0), "hue": pd.Series([0.5] * 199 + [cell])})
+    with pytest.raises(ValueError, match=r"'hue'.*not numbers"):
+        pcr.spectrum(given)
+
+
+@pytest.mark.parametrize("start", [1_700_000_000_000_000_000, 2**63 + 1])
+@pytest.mark.parametrize(
+    "make",
+    [
+        pd.DataFrame,
+        lambda columns: pd.DataFrame(columns).convert_dtypes(),
+        lambda columns: pd.DataFrame(columns).convert_dtypes(dtype_backend="pyarrow"),
+        lambda columns: pd.DataFrame(columns).astype(object),
+        pl.DataFrame,
+        lambda columns: pl.DataFrame(columns).cast(pl.Int128),
+        pa.table,
+    ],
+)
+def test_a_frame_of_integers_loses_no_digit(make, start):
+    columns = {"time": np.arange(start, start + 5, dtype="uint64"), "count": np.arange(5)}
+    for each in (columns, columns | {"flag": np.arange(5) > 2}):
+        values = read_table(make(each)).data
+        assert values.dtype == ("int64" if start < 2**63 else "uint64")
+        assert values.T.tolist() == [column.tolist() for column in each.values()]
