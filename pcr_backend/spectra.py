@@ -7,6 +7,7 @@ from typing import Any
 from pcr_kernels import Array
 
 from . import solvers
+from .borrowed import Borrowed
 from .choice import check_count, read_choice
 from .decomposition import Decomposition
 from .flags import check_flags
@@ -23,7 +24,11 @@ class Spectrum:
     """
 
     def __init__(self, decomposition: Decomposition, /) -> None:
-        self._decomposition = decomposition
+        self._borrowed = Borrowed(decomposition)
+
+    @property
+    def _decomposition(self) -> Decomposition:
+        return self._borrowed.checked()
 
     @classmethod
     def from_eigenvalues(
@@ -113,7 +118,7 @@ class Spectrum:
     def components(self, k: int | None = None) -> Array:
         """Return the leading k eigenvectors, or all, as the rows of an array (..., k, p).
 
-        The spectrum of a wide table reads the table again for this, so leave it unchanged.
+        The spectrum of a wide table reads the table again for this, and raises if it has changed.
         """
         found = self._decomposition
         with found.backend.guard():
