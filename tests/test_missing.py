@@ -1,10 +1,13 @@
 import numpy as np
 import pytest
 from scipy import sparse
+from sklearn.datasets import load_breast_cancer
 
 import pcr_backend as pcr
+from pcr_backend.missing import Imputer, for_fit
+from pcr_backend.table import read_table
 
-from .support import assert_close, low, to_numpy, truth
+from .support import assert_close, low, to_numpy, truth, with_spectrum
 
 
 def punched(x, share=0.1, seed=1):
@@ -148,3 +151,75 @@ def test_a_fill_that_does_not_settle_says_so(monkeypatch):
     monkeypatch.setattr("pcr_backend.missing._ROUNDS", 2)
     with pytest.warns(UserWarning, match="still moves"):
         pcr.PCA(2, missing="impute").fit(punched(low(40, 5, 2)))
+
+
+def smooth(n, p):
+    return with_spectrum(np.arange(1, p + 1) ** -2.0, n)
+
+
+def fill_error(x, share, choice):
+    """The root mean square error of the fill, in standard deviations: 1 for the column mean."""
+    gappy = punched(x, share)
+    filled = for_fit(read_table(gappy), "impute", choice)[0].data
+    return np.sqrt(np.mean(((filled - x) / x.std(0))[np.isnan(gappy)] ** 2))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("x", "share", "choice", "bound"),
+    [
+        (low(60, 300, 4), 0.2, 40, 0.9),
+        (low(400, 60, 10, noise=1), 0.2, 40, 0.8),
+        (smooth(300, 60), 0.3, None, 0.4),
+        (load_breast_cancer().data, 0.2, 20, 0.45),
+        (load_breast_cancer().data, 0.3, None, 0.45),
+    ],
+)
+def test_a_fill_of_high_rank_settles_and_does_not_overfit(x, share, choice, bound):
+    assert fill_error(x, share, choice) < bound
+
+
+def test_the_noise_is_that_of_the_known_cells():
+    x = np.random.default_rng(0).standard_normal((4000, 13))
+    x = x[:, :1] + x[:, 1:]  # one component of variance 12, over noise of variance 1
+    imputer = for_fit(read_table(punched(x, 0.4)), "impute", 1)[1]
+    assert_close(imputer.penalty, [1 / 12], rtol=0.06)
+
+
+def test_the_rounds_hardly_grow_with_the_columns(monkeypatch):
+    improve, ranks = Imputer.improve, []
+
+    def counted(self, *arguments):
+        ranks.append(len(self.vectors))
+        return improve(self, *arguments)
+
+    monkeypatch.setattr(Imputer, "improve", counted)
+    for_fit(read_table(punched(smooth(1000, 100))), "impute", None)
+    assert len(set(ranks)) < 15 and len(ranks) < 200
+
+
+def test_a_weak_component_is_not_lost_to_the_gaps():
+    counts = []
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        directions = np.linalg.qr(rng.standard_normal((40, 4)))[0]
+        x = rng.standard_normal((400, 4)) * [4, 3, 2, 1.1] @ directions.T
+        gappy = punched(x + rng.standard_normal((400, 40)), 0.3, seed=99 + seed)
+        counts.append(pcr.PCA(missing="impute").fit(gappy).n_components_)
+    assert counts.count(4) >= 7
+
+
+@pytest.mark.parametrize("choice", [2, None])
+def test_rows_without_weight_take_no_part_in_the_fill(choice):
+    x = punched(low(100, 8, 2))
+    x[80:] *= 1e12
+    imputer = for_fit(read_table(x, np.arange(100) < 80), "impute", choice)[1]
+    alone = for_fit(read_table(x[:80]), "impute", choice)[1]
+    assert_close(imputer.vectors, alone.vectors, atol=1e-6)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_large_mean_in_float32_does_not_keep_the_fill_moving():
+    x = low(300, 12, 3)
+    fit = pcr.PCA(3, missing="impute").fit(punched(x + 1e5).astype("float32"))
+    assert_close(fit.explained_variance_, truth(x)[0][:3], rtol=0.03)

@@ -1,0 +1,1 @@
+"""Fill a table's gaps from a low-rank model: the model, its fit, and the choice of its rank."""

@@ -1,0 +1,79 @@
+"""Regularised iterative PCA (Josse and Husson): refit to the table as last filled, and refill."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pcr_kernels import Array
+
+from .. import solvers
+from ..columns import Columns
+from ..table import Table
+from .model import Imputer
+
+_STEPS = 2  # of conjugate gradients in one round: the model will have moved by the next
+
+
+@dataclass(frozen=True, eq=False)
+class Fill:
+    imputer: Imputer
+    values: Array  # one for each gap, in row-major order
+    change: float  # their root mean square change in the last round
+
+
+def row_weights(table: Table) -> Array:
+    return table.backend.full(table.shape[:-1], 1) if table.weights is None else table.weights
+
+
+def standardised(table: Table, columns: Columns) -> Table:
+    """Copy the rows that have weight, as z-scores. A constant column becomes 0, gaps and all."""
+    backend, xp = table.backend, table.backend.xp
+    if table.weights is not None:
+        table = table.rows(backend.to_numpy(table.weights > 0).nonzero()[0])
+    dtype = "float64" if backend.has_float64 else table.home.dtype
+    data = (backend.put(table.data) - columns.mean) / columns.deviation
+    data = backend.put(xp.where(columns.varies, data, 0.0), dtype)
+    return replace(table, data=data, home=replace(table.home, dtype=dtype))
+
+
+def with_values(table: Table, values: Array) -> Table:
+    """Return a copy of a `standardised` table, with these values in its gaps."""
+    backend, data = table.backend, table.backend.copy(table.data)
+    data[backend.xp.isnan(data)] = backend.put(values, table.home.dtype)
+    return replace(table, data=data)
+
+
+def settle(table: Table, k: int, tolerance: float, rounds: int, start: Array | None = None) -> Fill:
+    """Refit and fill a `standardised` table by turns, from the gaps' values ``start``, or 0."""
+    backend, xp, put = table.backend, table.backend.xp, table.backend.put
+    gaps = xp.isnan(table.data)
+    n_gaps, n_filled = int(xp.count_nonzero(gaps)), float(xp.sum(row_weights(table) @ put(gaps)))
+
+    def refit(values: Array) -> Fill:
+        filled = with_values(table, values)
+        imputer = Imputer.of(next(solvers.enough(solvers.routes(filled, True), k)), k, n_filled)
+        improved = put(imputer.improve(table, filled.data, _STEPS).data[gaps])
+        change = float(xp.linalg.vector_norm(improved - values)) / max(n_gaps, 1) ** 0.5
+        return Fill(imputer, improved, change)
+
+    fills = _extrapolated(xp, refit, backend.full((n_gaps,), 0) if start is None else start)
+    return next(
+        fill for done, fill in enumerate(fills, 1) if fill.change <= tolerance or done >= rounds
+    )
+
+
+def _extrapolated(xp: Any, refit: Callable[[Array], Fill], values: Array) -> Iterator[Fill]:
+    """Yield each round's fill, with a leap before every third (Varadhan and Roland's SQUAREM).
+
+    Steps that shrink at one rate end at values + 2 a step + a² bend, where a = |step| / |bend|.
+    """
+    longest = 4.0
+    while True:
+        yield (first := refit(values))
+        yield (second := refit(first.values))
+        step, bend = first.values - values, second.values - 2 * first.values + values
+        stride, curvature = (float(xp.linalg.vector_norm(each)) for each in (step, bend))
+        leap = longest if stride >= longest * curvature else max(stride / curvature, 1)
+        longest *= 2 if leap == longest else 1
+        yield (landed := refit(values + 2 * leap * step + leap * leap * bend))
+        values = landed.values
