@@ -11,6 +11,8 @@ import pcr_backend as pcr
 
 from .support import assert_close, centred, low, truth
 
+pytestmark = pytest.mark.cpu_only  # a card works on its own copy of a wide host table
+
 CHANGED = "table has changed"
 
 

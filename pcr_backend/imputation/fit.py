@@ -46,12 +46,13 @@ def with_values(table: Table, values: Array) -> Table:
 def settle(table: Table, k: int, tolerance: float, rounds: int, start: Array | None = None) -> Fill:
     """Refit and fill a `standardised` table by turns, from the gaps' values ``start``, or 0."""
     backend, xp, put = table.backend, table.backend.xp, table.backend.put
-    gaps = xp.isnan(table.data)
-    n_gaps, n_filled = int(xp.count_nonzero(gaps)), float(xp.sum(row_weights(table) @ put(gaps)))
+    gaps, weights = xp.isnan(table.data), row_weights(table)
+    n_gaps = int(xp.count_nonzero(gaps))
+    per_row = float(xp.sum(weights @ put(gaps)) / xp.sum(weights))
 
     def refit(values: Array) -> Fill:
         filled = with_values(table, values)
-        imputer = Imputer.of(next(solvers.enough(solvers.routes(filled, True), k)), k, n_filled)
+        imputer = Imputer.of(next(solvers.enough(solvers.routes(filled, True), k)), k, per_row)
         improved = put(imputer.improve(table, filled.data, _STEPS).data[gaps])
         change = float(xp.linalg.vector_norm(improved - values)) / max(n_gaps, 1) ** 0.5
         return Fill(imputer, improved, change)

@@ -26,8 +26,8 @@ class Imputer:
     penalty: Array  # (k,): each component's noise over its signal
 
     @classmethod
-    def of(cls, correlation: Decomposition, k: int, n_filled: float = 0) -> "Imputer":
-        """Return the model of rank ``k``, of a table in which ``n_filled`` cells were gaps."""
+    def of(cls, correlation: Decomposition, k: int, gaps_per_row: float = 0) -> "Imputer":
+        """Return the model of rank ``k``, of a table whose gaps, if any, have been filled."""
         backend, xp, columns = correlation.backend, correlation.xp, correlation.columns
         assert columns is not None
         n, p = float(correlation.n), int(correlation.p)
@@ -36,8 +36,8 @@ class Imputer:
         # The mean of the remaining eigenvalues: in a wide table, fewer than p hold all the noise.
         noise = float(correlation.remaining[k]) / max(min(p, n - 1) - k, 1)
         signal = xp.maximum(correlation.values[:k] - noise, 1e-12 * correlation.values[:k])
-        if n_filled and k:
-            noise = _noise_of_known_cells(noise, backend.to_numpy(signal), n, p, n_filled)
+        if gaps_per_row and k:
+            noise = _noise_of_known_cells(noise, backend.to_numpy(signal), n, p, n * gaps_per_row)
         vectors = backend.put(correlation.vectors(max(k, 1)))[:k, :]
         return cls(columns.mean, columns.deviation, vectors, xp.clip(noise / signal, min=1e-12))
 

@@ -104,7 +104,8 @@ def _weak_components(table: Table, k: int) -> int:
     squares = backend.put(fit.vectors(max(k, 1)))[:k, :] ** 2
     residual, left = 1 - fit.values[:k] @ squares, 1 - xp.sum(squares, axis=0)
     noise = xp.clip(residual, min=1e-6) / xp.clip(left, min=1e-6)
-    even = solvers.complete(solvers.routes_for(fit.columns.reweighted(noise**-0.5), filled))
+    evened = fit.columns.reweighted(backend.to_numpy(noise**-0.5))
+    even = solvers.complete(solvers.routes_for(evened, filled))
     known_share = max(1 - values.shape[0] / table.shape[0] / (int(fit.p) - k), 0)
     # In a wide table, the noise of p columns is packed into n - 1 eigenvalues.
     means, packing = tail_means(even), min(float((even.n - 1) / even.p), 1)
