@@ -160,7 +160,7 @@ def smooth(n, p):
 def fill_error(x, share, choice):
     """The root mean square error of the fill, in standard deviations: 1 for the column mean."""
     gappy = punched(x, share)
-    filled = for_fit(read_table(gappy), "impute", choice)[0].data
+    filled = to_numpy(for_fit(read_table(gappy), "impute", choice)[0].data)
     return np.sqrt(np.mean(((filled - x) / x.std(0))[np.isnan(gappy)] ** 2))
 
 
