@@ -22,20 +22,41 @@ def unpack(frame: Any) -> tuple[np.ndarray, tuple[str, ...] | None, str]:
     table = _features(frame)
     labels: list[Any] = table.columns  # pandas numbers unnamed columns from 0
     names = None if labels == list(range(len(labels))) else tuple(map(_name, labels))
-    library = table.implementation.value
-    kinds = set(table.to_native().dtypes) if library == "pandas" else {None}
-    plain = all(isinstance(kind, np.dtype) and kind.kind in "fiu" for kind in kinds)
-    # NumPy joins signed with unsigned 64-bit integers as floats.
-    if plain and (len(kinds) == 1 or np.dtype("uint64") not in kinds):
-        return table.to_native().to_numpy(), names, library  # narwhals is slow for many columns
-    schema = table.schema
-    if library != "pandas" and set(schema.values()) in ({nw.Float32}, {nw.Float64}):
-        return table.to_numpy(), names, library
-    columns = [_numbers(table.get_column(label), kind) for label, kind in schema.items()]
-    values: np.ndarray = np.empty(table.shape, _common_dtype(columns), order="F")
-    for index, column in enumerate(columns):
-        values[:, index] = column
-    return values, names, library
+    values = _all_at_once(table)
+    if values is None:
+        columns = [_numbers(table.get_column(label), kind) for label, kind in table.schema.items()]
+        values = np.empty(table.shape, _common_dtype(columns), order="F")
+        for index, column in enumerate(columns):
+            values[:, index] = column
+    return values, names, table.implementation.value
+
+
+def _all_at_once(table: nw.DataFrame[Any]) -> np.ndarray | None:
+    """Convert with one call to the frame's library, unless that would round an integer or fail."""
+    frame, pandas = table.to_native(), table.implementation.is_pandas()
+    dtypes: list[Any] = list(frame.dtypes) if pandas else [None]
+    if all(isinstance(kind, np.dtype) and kind.kind in "fiu" for kind in set(dtypes)):
+        values, whole = frame.to_numpy(), [kind.kind != "f" for kind in dtypes]
+    else:  # asking narwhals for the schema costs time for each column
+        kinds = table.schema.dtypes()
+        whole = [kind.is_integer() or kind == nw.Boolean for kind in kinds]
+        if not all(kind.is_numeric() or kind == nw.Boolean for kind in set(kinds)) or all(whole):
+            return None
+        common = nw.Float32 if set(kinds) == {nw.Float32} else nw.Float64
+        if pandas:
+            values = frame.to_numpy(dtype=common.__name__.lower(), na_value=np.nan)
+        elif any(whole) and table.implementation.is_pyarrow():  # whose cast refuses long integers
+            return None
+        else:
+            values = table.select(nw.all().cast(common)).to_numpy()
+    if values.dtype.kind == "f" and any(whole) and (all(whole) or _is_long(values[:, whole])):
+        return None
+    return values
+
+
+def _is_long(integers: np.ndarray) -> bool:
+    """Whether float64 may round some, as it does timestamps in nanoseconds to 256 of them."""
+    return bool(((integers >= 2**53) | (integers <= -(2**53))).any())
 
 
 def _features(frame: Any) -> nw.DataFrame[Any]:
@@ -57,17 +78,21 @@ def _features(frame: Any) -> nw.DataFrame[Any]:
 
 
 def _numbers(column: nw.Series[Any], kind: Any) -> np.ndarray:
-    """Return a column as floats, with NaN for its nulls, or as exact integers if it has none."""
+    """Return a column as exact integers, or else as floats with NaN for its nulls."""
     nulls = column.null_count()
-    whole = kind.is_integer() or kind == nw.Boolean
-    if whole and not nulls:
+    if kind.is_integer() or kind == nw.Boolean:
+        known = column.drop_nulls()
         wide = kind in (nw.Int128, nw.UInt128)  # which NumPy lacks
-        return _of_objects(column.to_list()) if wide else column.to_numpy()
-    if whole or kind.is_numeric():
-        dtype = "float32" if kind == nw.Float32 else "float64"
+        integers = _of_objects(known.to_list()) if wide else known.to_numpy()
+        if not nulls:
+            return integers
+        values: np.ndarray = np.full(len(column), np.nan, _floats_for([integers]))
+        values[~column.is_null().to_numpy()] = integers
+        return values
+    if kind.is_numeric():
         if column.implementation.is_pandas():
-            return column.to_native().to_numpy(dtype, na_value=np.nan)
-        return column.cast(nw.Float64).to_numpy().astype(dtype, copy=False)
+            return column.to_native().to_numpy("float64", na_value=np.nan)
+        return column.cast(nw.Float64).to_numpy()
     if kind in (nw.Object, nw.Unknown) or nulls == len(column):
         pairs = zip(column.to_list(), column.is_null().to_list(), strict=True)
         cells = [np.nan if null else cell for cell, null in pairs]
@@ -86,11 +111,18 @@ def _of_objects(cells: list[Any]) -> np.ndarray:
 
 
 def _common_dtype(columns: list[np.ndarray]) -> type:
-    """Integers stay integers: float64 would round a timestamp in nanoseconds to 256 of them."""
     if any(column.dtype.kind == "f" for column in columns):
-        return np.float32 if all(each.dtype == np.float32 for each in columns) else np.float64
+        return _floats_for(columns)
     least = min((int(column.min(initial=0)) for column in columns), default=0)
     return _holding(least, max((int(column.max(initial=0)) for column in columns), default=0))
+
+
+def _floats_for(columns: list[np.ndarray]) -> type:
+    """Float64, or for long integers NumPy's long double, which holds them on Linux."""
+    long = any(
+        _is_long(column) if column.dtype.kind in "iu" else column.itemsize > 8 for column in columns
+    )
+    return np.longdouble if long else np.float64
 
 
 def _holding(least: int, most: int) -> type:

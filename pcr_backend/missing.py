@@ -16,7 +16,7 @@ from .imputation.model import Imputer
 from .imputation.rank import validated_rank
 from .moments import Moments
 from .rules import DEFAULT, resolve
-from .table import Table
+from .table import EPS64, Table
 
 MISSING = ("error", "drop", "impute")
 #: The fill has settled when its root mean square change, in standard deviations, is this small.
@@ -99,7 +99,8 @@ def _dropped(table: Table) -> Table:
         return table
     table = _zeroed(table)
     if incomplete.ndim == 1:
-        return table.rows(np.flatnonzero(~incomplete))
+        complete = table.rows(np.flatnonzero(~incomplete))
+        return replace(complete, data=table.data[~incomplete]) if _is_long(table) else complete
     return replace(table, weights=table.backend.put(~incomplete) * row_weights(table))
 
 
@@ -108,12 +109,19 @@ def _zeroed(table: Table) -> Table:
     backend, xp = table.backend, table.backend.xp
     if backend.implicit:
         data = backend.without_nan(table.data)
+    elif _is_long(table):
+        data = np.where(np.isnan(table.data), 0, table.data)
     else:
         data = backend.put(table.data, table.home.dtype)
         data = xp.where(xp.isnan(data), 0.0, data)
     table = replace(table, data=data)
     table.check_finite()
     return table
+
+
+def _is_long(table: Table) -> bool:
+    """Whether a table with gaps is of NumPy's long doubles, which `put` would round."""
+    return table.eps < EPS64
 
 
 def _check_fillable(table: Table) -> None:
@@ -163,4 +171,5 @@ def _mean_filled(table: Table) -> Table:
     for column in np.flatnonzero(backend.to_numpy(counts == 0))[:1]:
         raise ValueError(f"X has no value at all in {table.home.column(column)}. Drop it first.")
     mean = backend.put(weights @ backend.put(zeroed.data) / counts, table.home.dtype)
-    return replace(table, data=xp.where(gaps, mean, zeroed.data))
+    data = xp.where(gaps, mean, backend.put(zeroed.data, table.home.dtype))
+    return replace(table, data=data, eps=max(table.eps, EPS64))

@@ -233,3 +233,14 @@ def test_a_frame_of_integers_loses_no_digit(make, start):
         values = read_table(make(each)).data
         assert values.dtype == ("int64" if start < 2**63 else "uint64")
         assert values.T.tolist() == [column.tolist() for column in each.values()]
+
+
+@pytest.mark.skipif(np.finfo(np.longdouble).nmant < 63, reason="a long double is float64 here")
+@pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_timestamps_beside_floats_or_nulls_lose_no_digit(make):
+    ticks = np.random.default_rng(0).integers(200, size=60)
+    time = 1_700_000_000_000_000_000 + ticks
+    expected = pcr.PCA(2).fit_transform(np.column_stack([ticks, Y]))
+    assert_close(pcr.PCA(2).fit_transform(make({"time": time, "y": Y})), expected, atol=1e-9)
+    gappy = pd.DataFrame({"time": pd.array([None, *time.tolist()], "Int64"), "y": [0, *Y]})
+    assert_close(pcr.PCA(2, missing="drop").fit_transform(make(gappy))[1:], expected, atol=1e-9)

@@ -8,7 +8,7 @@ from pcr_kernels import Array
 
 from .. import solvers
 from ..columns import Columns
-from ..table import Table
+from ..table import EPS64, Table
 from .model import Imputer
 
 _STEPS = 2  # of conjugate gradients in one round: the model will have moved by the next
@@ -33,7 +33,8 @@ def standardised(table: Table, columns: Columns) -> Table:
     dtype = "float64" if backend.has_float64 else table.home.dtype
     data = (backend.put(table.data) - columns.mean) / columns.deviation
     data = backend.put(xp.where(columns.varies, data, 0.0), dtype)
-    return replace(table, data=data, home=replace(table.home, dtype=dtype))
+    home = replace(table.home, dtype=dtype)
+    return replace(table, data=data, home=home, eps=max(table.eps, EPS64))
 
 
 def with_values(table: Table, values: Array) -> Table:

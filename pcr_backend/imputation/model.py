@@ -13,7 +13,7 @@ import numpy as np
 from pcr_kernels import Array
 
 from ..decomposition import Decomposition
-from ..table import Table
+from ..table import EPS64, Table
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +60,8 @@ class Imputer:
             scores = _ridge(xp, rows / deviation, known, vectors, penalty, steps)
             block = xp.where(gaps, scores @ vectors * deviation + mean, block)
             parts.append(put(block, table.home.dtype))
-        return replace(table, data=xp.reshape(xp.concat(parts), table.shape))
+        data = xp.reshape(xp.concat(parts), table.shape)
+        return replace(table, data=data, eps=max(table.eps, EPS64))
 
 
 def _noise_of_known_cells(
