@@ -7,8 +7,10 @@ from typing import Any
 from pcr_kernels import Array
 
 from . import solvers
+from .borrowed import Borrowed
 from .choice import check_count, read_choice
 from .decomposition import Decomposition
+from .flags import check_flags
 from .given import from_covariance, from_eigenvalues
 from .solvers.stored import StoredBasis, stored
 from .streams import filled, open_source
@@ -22,7 +24,11 @@ class Spectrum:
     """
 
     def __init__(self, decomposition: Decomposition, /) -> None:
-        self._decomposition = decomposition
+        self._borrowed = Borrowed(decomposition)
+
+    @property
+    def _decomposition(self) -> Decomposition:
+        return self._borrowed.checked()
 
     @classmethod
     def from_eigenvalues(
@@ -39,6 +45,7 @@ class Spectrum:
         cls, matrix: Any, /, n_samples: float, *, scale: bool = False
     ) -> "Spectrum":
         """Decompose a covariance or correlation matrix of shape (..., p, p), divisor n - 1."""
+        check_flags(scale=scale)
         return cls(from_covariance(matrix, _read_n(n_samples), scale))
 
     @property
@@ -111,7 +118,7 @@ class Spectrum:
     def components(self, k: int | None = None) -> Array:
         """Return the leading k eigenvectors, or all, as the rows of an array (..., k, p).
 
-        The spectrum of a wide table reads the table again for this, so leave it unchanged.
+        The spectrum of a wide table reads the table again for this, and raises if it has changed.
         """
         found = self._decomposition
         with found.backend.guard():
@@ -199,6 +206,7 @@ def spectrum(
     process_group : torch.distributed.ProcessGroup, optional
         Every rank passes its own shard, and gets the spectrum of them all.
     """
+    check_flags(scale=scale, progress=progress)
     k = None if n_components is None else read_choice(n_components)
     if not isinstance(k, int | None):
         raise TypeError("n_components must be an integer here. To let a rule choose, use retain.")
