@@ -54,6 +54,8 @@ def save(model: PCA | PCR, path: str | os.PathLike[str]) -> None:
             "A PyTorch layer is saved through its state_dict."
         )
     state, arrays = model._fitted, dict[str, Any]()
+    if state.solved:  # a file has one set of parameters for a solved fit
+        model._check_unchanged()
     home, source = state.home, state.source
     body: dict[str, Any] = {"imputer": _fields(state.imputer, _IMPUTER)}
     for key, params in [

@@ -11,6 +11,7 @@ from torch.nn.functional import linear
 from pcr_kernels import Array, backend_for
 
 from .choice import read_choice
+from .flags import check_flags
 from .projection import Projection
 from .rules import DEFAULT, Retention
 from .streams import batches, open_source
@@ -73,6 +74,7 @@ class PCA(nn.Module):
     ) -> None:
         super().__init__()
         read_choice(n_components)
+        check_flags(scale=scale, whiten=whiten)
         self.n_components, self.scale, self.whiten = n_components, scale, whiten
         self.fit_device = device
         self.retention_: Retention | None = None
@@ -100,6 +102,7 @@ class PCA(nn.Module):
         attention mask leaves out the padding. Of a batch that is a tuple, the first item is used.
         With a ``process_group``, every rank passes its own shard and gets the same fit of all.
         """
+        check_flags(scale=self.scale, whiten=self.whiten, progress=progress)
         if is_stream(tuple(x[:1]) if isinstance(x, list) else x):
             x = (_as_rows(batch) for batch, *_ in batches(x, progress))
         elif getattr(x, "ndim", 0) > 2:

@@ -18,14 +18,15 @@ from .settings import Held
 from .standard import Card
 
 
-def _full_float32() -> Callable[[], None]:
+def _saved_precision() -> Callable[[], None]:
     # CUPY_TF32 is read once into this setting, which has no public name.
     before = products.get_compute_type(np.float32)
-    products.set_compute_type(np.float32, products.COMPUTE_TYPE_DEFAULT)
     return lambda: products.set_compute_type(np.float32, before)
 
 
-_FULL_FLOAT32 = Held(_full_float32)
+_FULL_FLOAT32 = Held(
+    _saved_precision, lambda: products.set_compute_type(np.float32, products.COMPUTE_TYPE_DEFAULT)
+)
 
 
 class CupyBackend(Accelerator):
@@ -73,7 +74,7 @@ class CupyBackend(Accelerator):
     def guard(self) -> Iterator[None]:
         # CuPy works on the current device, not the array's, and ignores a solver's failure.
         device, raising = cupy.cuda.Device(self.device.id), cupyx.errstate(linalg="raise")
-        with super().guard(), device, raising, _FULL_FLOAT32:
+        with super().guard(), device, raising, _FULL_FLOAT32.hold():
             yield
 
     def _subtract(self, x: Array, shift: Array, out: Array) -> None:

@@ -31,9 +31,7 @@ class Held:
     it, so that no interrupt can leave a change with no way back.
     """
 
-    def __init__(
-        self, save: Callable[[], Callable[[], None]], change: Callable[[], None] = lambda: None
-    ) -> None:
+    def __init__(self, save: Callable[[], Callable[[], None]], change: Callable[[], None]) -> None:
         self._save, self._change = save, change
         self._restore: Callable[[], None] | None = None
         self._lock = threading.RLock()
@@ -42,13 +40,6 @@ class Held:
     def hold(self) -> AbstractContextManager[None]:
         holder = object()
         return temporarily(partial(self._add, holder), partial(self._remove, holder))
-
-    def __enter__(self) -> None:
-        self._add(object())
-
-    def __exit__(self, *error: object) -> None:
-        with self._lock:
-            self._remove(next(iter(self._holders)))
 
     def _add(self, holder: object) -> None:
         with self._lock:

@@ -15,24 +15,33 @@ from .dispatch import host
 from .settings import Held
 from .standard import Backend, Card
 
+_SWITCHES: list[Any] = [torch.backends.cuda.matmul, torch.backends.mkldnn.matmul]  # type: ignore[attr-defined]
 
-def _full_float32() -> Callable[[], None]:
-    """Switch off TF32 and bfloat16 products, and return what switches them back."""
-    switches: list[Any] = [torch.backends.cuda.matmul, torch.backends.mkldnn.matmul]  # type: ignore[attr-defined]
-    before = [switch.fp32_precision for switch in switches]
-    if set(before) <= {"none", "ieee"}:
+
+def _is_reduced() -> bool:
+    return any(switch.fp32_precision not in ("none", "ieee") for switch in _SWITCHES)
+
+
+def _full_float32() -> None:
+    """Switch off TF32 and bfloat16 products."""
+    if _is_reduced():
+        torch.set_float32_matmul_precision("highest")
+
+
+def _saved_precision() -> Callable[[], None]:
+    if not _is_reduced():
         return lambda: None
+    before = [switch.fp32_precision for switch in _SWITCHES]
     # PyTorch has an older setting too. Reading either raises, in any thread, while the two
     # disagree, so they must move together.
     try:
         level = torch.get_float32_matmul_precision()
     except RuntimeError:  # they disagree already: only the newer ones were set
         level = "highest"
-    torch.set_float32_matmul_precision("highest")
 
     def restore() -> None:
         torch.set_float32_matmul_precision(level)
-        for switch, value in zip(switches, before, strict=True):
+        for switch, value in zip(_SWITCHES, before, strict=True):
             if level == "highest" or switch.fp32_precision != value:
                 switch.fp32_precision = "none"  # which inherits, as the value may have done
             if switch.fp32_precision != value:
@@ -41,7 +50,7 @@ def _full_float32() -> Callable[[], None]:
     return restore
 
 
-_FULL_FLOAT32 = Held(_full_float32)
+_FULL_FLOAT32 = Held(_saved_precision, _full_float32)
 
 
 class TorchBackend(Accelerator):
@@ -134,9 +143,7 @@ class TorchBackend(Accelerator):
     @contextmanager
     def guard(self) -> Iterator[None]:
         kind = self.data_device.type
-        with ExitStack() as stack:
-            stack.enter_context(super().guard())
-            stack.enter_context(_FULL_FLOAT32)
+        with super().guard(), _FULL_FLOAT32.hold(), ExitStack() as stack:
             if torch.amp.is_autocast_available(kind) and torch.is_autocast_enabled(kind):
                 stack.enter_context(torch.autocast(kind, enabled=False))
             if self.card:  # Triton launches on the current device, not on its arguments'
