@@ -86,3 +86,19 @@ def test_a_card_too_full_for_the_matrix_says_so(lib):
     x = lib(np.ones((3000, 2000)), "float32")
     with busy(free=10_000_000), pytest.raises(MemoryError, match="2,000 x 2,000 matrices"):
         pcr.PCA().fit(x)
+
+
+def test_partial_fit_on_average(lib):
+    batches, model = lib(embeddings(256 * 48, 768)).split(256), pcr.PCA(10)
+    with counted() as ledger:
+        for batch in 5 * batches:
+            model.partial_fit(batch)
+        assert model.n_samples_ == 240 * 256  # so that no row is left waiting
+    assert ledger.ops <= 20 * 240 and ledger.traffic <= 10e6 * 240
+
+
+def test_a_regression(x):
+    y = x[:, :5].sum(1) + x[:, 5] ** 2 / 100
+    with counted() as ledger:
+        pcr.PCR().fit(x, y)
+    assert ledger.ops <= 700 and ledger.syncs <= 15

@@ -49,8 +49,8 @@ class Borrowed:
             return basis(k)
 
         assert checked.columns is not None
-        wide = checked.solver == "gram" or table.shape[-1] > table.shape[-2]
-        if wide and not checked.columns.moments.full:  # its components are sums of the rows
+        wide = table.shape[-1] > table.shape[-2] and not checked.columns.moments.full
+        if wide or checked.solver == "gram":  # its components are sums of the rows
             vars(checked)["basis"] = checked_basis
         return checked
 

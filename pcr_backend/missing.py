@@ -99,8 +99,7 @@ def _dropped(table: Table) -> Table:
         return table
     table = _zeroed(table)
     if incomplete.ndim == 1:
-        complete = table.rows(np.flatnonzero(~incomplete))
-        return replace(complete, data=table.data[~incomplete]) if _is_long(table) else complete
+        return table.rows(np.flatnonzero(~incomplete))
     return replace(table, weights=table.backend.put(~incomplete) * row_weights(table))
 
 
@@ -109,7 +108,7 @@ def _zeroed(table: Table) -> Table:
     backend, xp = table.backend, table.backend.xp
     if backend.implicit:
         data = backend.without_nan(table.data)
-    elif _is_long(table):
+    elif table.eps < EPS64:  # NumPy's long doubles, which `put` would round
         data = np.where(np.isnan(table.data), 0, table.data)
     else:
         data = backend.put(table.data, table.home.dtype)
@@ -117,11 +116,6 @@ def _zeroed(table: Table) -> Table:
     table = replace(table, data=data)
     table.check_finite()
     return table
-
-
-def _is_long(table: Table) -> bool:
-    """Whether a table with gaps is of NumPy's long doubles, which `put` would round."""
-    return table.eps < EPS64
 
 
 def _check_fillable(table: Table) -> None:

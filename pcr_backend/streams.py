@@ -86,8 +86,3 @@ def batches(stream: Iterable[Any], progress: bool) -> Iterator[tuple[Any, ...]]:
             )
         packed = isinstance(batch, list | tuple) and is_stream(tuple(batch[:1]))
         yield tuple(batch) if packed else (batch,)
-
-
-def extend(moments: Moments | None, table: Table, caller: str) -> Moments:
-    """Return ``moments`` with a batch's rows added. Neither argument is changed."""
-    return RunningMoments(moments).plus(table, caller).moments

@@ -52,7 +52,11 @@ class Table:
             )
         if weights is not None:
             weights = self.backend.take(weights, which, -1, "float64")
-        data = self.backend.take(self.data, which, -2, self.home.dtype)
+        owner = backend_for(self.data)
+        if self.eps < EPS64 and not is_sparse(self.data):  # its digits would not survive float64
+            data = owner.take(self.data, which, -2, owner.dtype_name(self.data))
+        else:
+            data = self.backend.take(self.data, which, -2, self.home.dtype)
         return replace(self, data=data, weights=weights)
 
     def blocks(self) -> list[slice]:

@@ -11,6 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_checks as checks
 
 import pcr_backend as pcr
+from pcr_kernels.dispatch import _cards
 
 from .support import assert_close, low
 
@@ -20,6 +21,8 @@ ESTIMATORS = [pcr.PCA(), pcr.PCA(2, scale=True, whiten=True), pcr.PCR(), pcr.PCR
 
 @checks.parametrize_with_checks(ESTIMATORS)
 def test_estimator_checks(estimator, check):
+    if getattr(check, "keywords", {}).get("array_namespace") == "cupy" and not _cards("cupy"):
+        pytest.skip("CuPy sees no GPU")
     check(estimator)
 
 

@@ -10,14 +10,15 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from pcr_kernels import Array
 
 from .. import likelihood, solvers
-from ..choice import read_choice
+from ..choice import Choice, read_choice
 from ..chunked import lazy_on_dask
 from ..flags import check_flags
 from ..missing import Imputer, apply
-from ..moments import Moments
+from ..moments import check_extendable, join
 from ..projection import Projection
 from ..rules import DEFAULT, NotApplicableError, Rule
-from ..streams import check_extendable, extend, filled, join, open_source, without_gaps
+from ..running import RunningMoments
+from ..streams import filled, open_source, without_gaps
 from ..table import Table, check_like, is_stream, read_array, read_table
 from .base import Estimator, Fitted, fitted, warn
 
@@ -112,19 +113,18 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Add a batch of any size. The result equals one fit of all the rows so far."""
-        before = self._state.source if self.__sklearn_is_fitted__() else None
+        before = self._state.source if self.__sklearn_is_fitted__() else RunningMoments()
         table = without_gaps(read_table(X, sample_weight, device=self.device), self.missing)
-        return self._defer(extend(before, table, "PCA.partial_fit"))
+        return self._defer(before.plus(table, "PCA.partial_fit"))
 
     def merge(self, other: "PCA") -> Self:
         """Add the rows that another fit has seen, perhaps in another process."""
         if not isinstance(other, PCA):
             raise TypeError(f"PCA.merge() takes another PCA, not {type(other).__name__}.")
-        theirs = other._fitted.source
+        theirs = other._fitted.source.moments
         check_extendable(theirs, "PCA.merge")
-        if not self.__sklearn_is_fitted__():
-            return self._defer(theirs)
-        return self._defer(join(self._state.source, theirs, "PCA.merge"))
+        ours = self._state.source.moments if self.__sklearn_is_fitted__() else None
+        return self._defer(RunningMoments(join(ours, theirs, "PCA.merge")))
 
     def set_n_components(self, n_components: Any) -> Self:
         """Change ``n_components`` of a fitted model, without the data.
@@ -228,7 +228,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     @fitted
     def n_samples_(self) -> Array:
-        return self._fitted.home.give_samples(self._fitted.source.count)
+        return self._fitted.home.give_samples(self._fitted.source.moments.n)
 
     @property
     def _n_features_out(self) -> int:
@@ -265,12 +265,12 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         return model, model.check(read_table(X, device=self.device, graph=graph), f"PCA.{method}")
 
     def _adopt(self, model: Projection, imputer: Imputer | None = None) -> Self:
-        moments = model.columns.moments
-        self._state = Fitted(moments, moments.origin.shape[-1], model=model, imputer=imputer)
+        source = RunningMoments(model.columns.moments)
+        self._state = Fitted(source, source.shape[-1], model=model, imputer=imputer)
         return self
 
-    def _defer(self, moments: Moments) -> Self:
-        choice, p = read_choice(self.n_components), moments.origin.shape[-1]
+    def _defer(self, source: RunningMoments) -> Self:
+        choice, p = read_choice(self.n_components), source.shape[-1]
         k = choice if isinstance(choice, int) else None
         solvers.check_solver(self.solver, k, has_rows=False)
         if isinstance(choice, Rule) and choice.needs_rows:
@@ -279,10 +279,13 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             raise ValueError(
                 f"n_components={k} is too many for {p} features. Ask for {p} or fewer."
             )
-        solve = partial(Projection.fit, moments, choice, **self._options())
-        return self._defer_solve(moments, p, solve)
+        return self._defer_solve(source, p, partial(_solve, source, choice, self._options()))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+def _solve(source: RunningMoments, choice: Choice, options: dict[str, Any]) -> Projection:
+    return Projection.fit(source.moments, choice, **options)

@@ -2,6 +2,8 @@
 
 import warnings
 from collections.abc import Callable
+from functools import reduce
+from operator import or_
 from typing import Any
 
 from sklearn.exceptions import NotFittedError
@@ -68,30 +70,29 @@ class Fitted:
         PyTorch warn and Cython fail when they are given the array.
         """
         originals = self._originals.copy()  # another thread may be adding to it
-        written = [name for name, x in originals.items() if _differs(self.results.get(name, x), x)]
+        changed = {name: _differs(self.results.get(name, x), x) for name, x in originals.items()}
+        if not reduce(or_, changed.values(), False):  # on a GPU, one wait for them all
+            return
+        written = [name for name, differs in changed.items() if differs]
         for name in written:
             self._originals.pop(name, None)
             self.results.pop(name, None)
-        if written:
-            raise ValueError(
-                f"{' and '.join(written)} changed in place, but a fitted model cannot be edited, "
-                "so it has gone back to the fitted values. Change a copy of the array instead."
-            )
+        raise ValueError(
+            f"{' and '.join(written)} changed in place, but a fitted model cannot be edited, "
+            "so it has gone back to the fitted values. Change a copy of the array instead."
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         self.check_unwritten()
         return {**self.__dict__, "results": {}, "_originals": {}}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update({"params": {}, "_originals": {}} | state)  # which 0.1.0 lacked
 
-
-def _differs(shown: Array, original: Array) -> bool:
+def _differs(shown: Array, original: Array) -> Array:
     if shown.shape != original.shape:
         return True
-    xp, unequal = backend_for(original).xp, shown != original
-    # Only NaN is unequal to itself, and one that is still NaN has not changed.
-    return bool(xp.any(unequal) and xp.any(unequal & ((shown == shown) | (original == original))))
+    backend = backend_for(original)
+    differs = backend.xp.any(shown != original)  # no fitted array holds NaN
+    return bool(differs) if backend.is_host else differs
 
 
 def warn(messages: tuple[str, ...]) -> None:

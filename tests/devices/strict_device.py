@@ -248,7 +248,8 @@ def _run(func, args, kwargs):
         outputs = _tensors(result)
         masked = name in _INDEXING and any(x.dtype == torch.bool for x in _tensors(args[1]))
         gathers = name in ("index", "index_select", "gather")
-        moved = outputs + (outputs if gathers else [] if name in ("fill_", "zero_") else tensors)
+        read = [x for x in tensors if x is not kwargs.get("out")]  # which is only written
+        moved = outputs + (outputs if gathers else [] if name in ("fill_", "zero_") else read)
         _note(name, "op", name in _WAITS or masked, sum(map(_size, moved)), tensors)
     same = {id(x._on_host): x for x in tensors if isinstance(x, DeviceTensor)}
 
