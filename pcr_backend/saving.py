@@ -1,24 +1,24 @@
 """Saved models: a zip of ``.npy`` arrays and one JSON header, with no pickle in it.
 
 The names below are the file format, which docs/pipelines.md describes. They are spelt out here so
-that no renaming inside the library can change them.
+that no renaming inside the library can change them. A change to them needs a step in `migrations`.
 """
 
 import json
 import os
 import warnings
-import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, is_dataclass, replace
 from numbers import Integral, Real
 from typing import Any
-from zipfile import BadZipFile
 
 import numpy as np
 
 from pcr_kernels import Array, Backend, backend_on, host
 
 from . import rules
+from .archive import read_arrays
 from .choice import Chosen
 from .columns import Columns
 from .decomposition import Decomposition
@@ -27,9 +27,11 @@ from .estimators.pca import PCA
 from .estimators.pcr import PCR
 from .files import replacing
 from .home import Home
+from .migrations import VERSION, migrated
 from .missing import Imputer
 from .moments import Moments
 from .projection import Projection
+from .regression.blocks import Block
 from .regression.curve import Curve
 from .regression.model import Regression
 from .regression.path import Path
@@ -37,12 +39,13 @@ from .regression.tally import Tally
 from .solvers.stored import StoredBasis
 from .table import read_array
 
-FORMAT, VERSION = "pcr_backend", 1
+FORMAT = "pcr_backend"
 
 _MOMENTS = ("count", "rows", "origin", "offset", "scatter", "unit", "error", "eps")
 _SPECTRUM = ("values", "total", "n", "p", "rank", "resolved", "complete", "solver", "notes")
 _VERDICT = ("count", "observed", "threshold", "reason", "measure", "start", "warnings")
 _CURVE = ("rmse", "rmse_se", "r2", "r2_se", "target_rmse", "choices")
+_TALLY = ("p", "flat", "y_dtype", "seen")
 _IMPUTER = ("mean", "deviation", "vectors", "penalty")
 
 
@@ -71,8 +74,12 @@ def save(model: PCA | PCR, path: str | os.PathLike[str]) -> None:
         if fit is not None:
             body["fit"] = _chosen(fit.chosen) | {"whiten": fit.whiten}
     else:
-        held = source.held and [_fields(each, _MOMENTS) for each in source.held]
-        body |= {"kind": "PCR", "folds": held} | _fields(source, ("p", "flat", "seen"))
+        body |= {"kind": "PCR"} | _fields(source, _TALLY)
+        body["folds"] = source.assigned and [_fields(each, _MOMENTS) for each in source.assigned]
+        body["blocks"] = [
+            {"length": block.length, "moments": _fields(block.moments, _MOMENTS)}
+            for block in source.blocks
+        ]
         if fit is not None:
             body["fit"] = _chosen(fit.chosen) | {"slopes": fit.path.slopes}
             body["fit"] |= {"k": fit.k, "curve": _fields(fit.curve, _CURVE)}
@@ -98,35 +105,39 @@ def load(path: str | os.PathLike[str], *, like: Any = None) -> Any:
     if like is not None:
         table = read_array(like, "like")
         results, backend = table.home.backend, host if table.backend.implicit else table.backend
-    with open(path, "rb") as file:
-        try:
-            with np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays, backend.guard():
-                text = arrays["header"].tobytes()
-                header = json.loads(text)
-                if header["format"] != FORMAT:
-                    raise KeyError("format")
-                if header["version"] <= VERSION:
-                    saved = json.loads(
-                        text, object_hook=lambda each: _revive(each, arrays, backend)
-                    )
-                    return _rebuild(saved, backend, results)
-        except (
-            BadZipFile,
-            zlib.error,
-            EOFError,
-            OSError,
-            KeyError,
-            TypeError,
-            ValueError,
-        ) as error:
-            raise ValueError(
-                f"{os.fspath(path)!r} is not a whole pcr_backend model: it is cut short, damaged, "
-                "or another program's file."
-            ) from error
-    raise ValueError(
-        f"{os.fspath(path)!r} has format version {header['version']}, newer than the version "
-        f"{VERSION} that this release reads. Upgrade pcr_backend."
-    )
+    with open(path, "rb") as file, _damage_reported(path):
+        arrays = read_arrays(file)
+        text = arrays.pop("header").tobytes()
+        header = json.loads(text)
+        version = header["version"]
+        if header["format"] != FORMAT or not isinstance(version, int) or version < 1:
+            raise ValueError("The header names no version of this format.")
+    if version > VERSION:
+        raise ValueError(
+            f"{os.fspath(path)!r} has format version {version}, newer than the version "
+            f"{VERSION} that this release reads. Upgrade pcr_backend."
+        )
+    # A device's own errors, such as running out of memory, are not the file's.
+    malformed = (LookupError, TypeError, ValueError, AttributeError)
+    with _damage_reported(path, malformed), backend.guard():
+        saved = json.loads(text, object_hook=lambda each: _revive(each, arrays, backend))
+        return _rebuild(migrated(saved), backend, results)
+
+
+@contextmanager
+def _damage_reported(
+    path: str | os.PathLike[str], kinds: tuple[type[Exception], ...] = (Exception,)
+) -> Iterator[None]:
+    """Put one message in place of the many kinds of error that parsers raise on bad bytes."""
+    try:
+        yield
+    except MemoryError:  # all sizes are checked first, so this is a whole model that does not fit
+        raise
+    except kinds as error:
+        raise ValueError(
+            f"{os.fspath(path)!r} is not a whole pcr_backend model: it is cut short, damaged, "
+            "or another program's file."
+        ) from error
 
 
 def _fields(thing: Any, names: tuple[str, ...]) -> Any:
@@ -172,9 +183,9 @@ def _plain(model: PCA | PCR, name: str, value: Any) -> Any:
     return stand_in
 
 
-def _revive(entry: dict[str, Any], arrays: Mapping[str, Any], backend: Backend) -> Any:
+def _revive(entry: dict[str, Any], arrays: dict[str, np.ndarray], backend: Backend) -> Any:
     if entry.keys() == {"array"}:
-        x = arrays[entry["array"]]
+        x = arrays.pop(entry["array"])  # each is named once, so the file bounds the memory
         return backend.put(x, x.dtype.name)
     if entry.keys() == {"class", "options"}:
         classes = {type(rule).__name__: type(rule) for rule in rules.RULES.values()}
@@ -213,8 +224,13 @@ def _rebuild(saved: dict[str, Any], backend: Backend, results: Backend) -> PCA |
         chosen = _rechosen(fit, Columns(moments, fit["scale"]))
         return pca._adopt(Projection.of(chosen, fit["whiten"]), imputer)
     inner = replace(home, dtype="float64") if backend.has_float64 else home
-    held = saved["folds"] and [each and Moments(backend, inner, **each) for each in saved["folds"]]
-    pcr, tally = PCR(**params), Tally(backend, home, saved["p"], saved["flat"], saved["seen"], held)
+    folds = saved["folds"] and [each and Moments(backend, inner, **each) for each in saved["folds"]]
+    blocks = [
+        Block(each["length"], Moments(backend, inner, **each["moments"]))
+        for each in saved["blocks"]
+    ]
+    counts = {name: saved[name] for name in _TALLY}
+    pcr, tally = PCR(**params), Tally(backend, home, assigned=folds, blocks=blocks, **counts)
     if fit is None:
         return pcr.set_params(**saved["pending"])._defer(tally).set_params(**params)
     columns = Columns(Moments(backend, inner, **fit["x"]), fit["scale"])

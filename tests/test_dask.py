@@ -118,3 +118,14 @@ def test_regression_and_the_report():
     assert isinstance(predictions, da.Array)
     assert_close(predictions.compute(), whole.predict(x.compute(), 2), atol=1e-9)
     assert pcr.retain(x).n_components == pcr.retain(X).n_components
+
+
+def test_regression_names_a_bad_row_and_goes_on_in_order():
+    x = X[:320] - 1.7e9
+    y = x[:, 0] + np.random.default_rng(1).standard_normal(320)
+    model = pcr.PCR(cv=4).fit(da.from_array(x[:160], (70, 12)), y[:160])
+    model.partial_fit(x[160:], y[160:])
+    assert_close(model.cv_rmse_, pcr.PCR(cv=4).fit(x, y).cv_rmse_, rtol=1e-9)
+    x[217, 3] = np.nan
+    with pytest.raises(ValueError, match=r"NaN in column 3 \(row 217\)"):
+        pcr.PCR().fit(da.from_array(x, (100, 12)), y)

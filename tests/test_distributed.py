@@ -16,6 +16,7 @@ import pcr_backend as pcr
 from pcr_backend.torch import PCA
 
 from .support import assert_close, low, truth
+from .test_pcr_streams import repeats
 
 RANKS = 3  # so that the tree of merges has two levels and an odd rank
 X = low(900, 10, 3) + np.arange(900)[:, None] / 300 + 1.7e9
@@ -150,3 +151,24 @@ def test_regression_pools_each_fold(ranks):
     whole = pcr.PCR(cv=4).fit(X, y)
     assert_close(fits[0][0], whole.coef_, atol=1e-9)
     assert_close(fits[0][1], whole.cv_rmse_, rtol=1e-9)
+
+
+@pytest.mark.parametrize("cuts", [(64, 320), (0, 448), (640, 640)])
+def test_regression_takes_consecutive_folds_across_the_ranks(ranks, cuts):
+    x, y = repeats(groups=64)
+    shards = [[(x[rows], y[rows])] for rows in np.split(np.arange(640), cuts)]
+    fits = results(ranks(fit_regression, shards))
+    assert_identical(fits)
+    assert_close(fits[0][1], pcr.PCR(cv=4).fit(x, y).cv_rmse_, rtol=1e-9)
+
+
+def fit_count(shard, options):
+    fit = pcr.PCR(**options).fit(shard[:, 1:], shard[:, 0], process_group=dist.group.WORLD)
+    return fit.n_components_, fit.coef_, fit.components_, fit.train_r2_
+
+
+@pytest.mark.parametrize("option", ["n_components", "max_components"])
+def test_regressions_that_would_choose_differently_follow_the_first_rank(ranks, option):
+    fits = results(ranks(fit_count, np.split(X, 3), [{option: k} for k in (4, 2, 6)]))
+    assert_identical(fits)
+    assert_close(fits[1][1], pcr.PCR(**{option: 4}).fit(X[:, 1:], X[:, 0]).coef_, atol=1e-9)

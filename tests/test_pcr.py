@@ -302,12 +302,98 @@ def test_padding_of_any_size_is_ignored(lib):
     assert_close(found, plain, rtol=1e-9)
 
 
-def test_float32_predictions_that_cannot_hold_y_are_pointed_out(lib):
+@pytest.mark.parametrize(("factor", "shift"), [(1, 1.7e9), (1e5, 1e11), (1e60, 0), (1e-60, 0)])
+def test_predictions_that_float32_would_spoil_are_float64(lib, factor, shift):
+    x, y = problem(noise=0.01)
+    x, target = x.astype("float32"), y * factor + shift
+    plain = pcr.PCR().fit(x.astype(float), y)
+    model = pcr.PCR().fit(lib(x), target)
+    if not lib.backend.has_float64:
+        with pytest.warns(UserWarning, match="too coarse"):
+            model.coefficients()
+        return
+    assert lib.holds(model.predict(lib(x)), "float64") and lib.holds(model.components_, "float32")
+    assert_close((to_numpy(model.predict(lib(x))) - shift) / factor, plain.predict(x), atol=1e-4)
+    assert (float(model.intercept_) - shift) / factor == pytest.approx(plain.intercept_, abs=1e-4)
+    assert_close(model.cv_rmse_, plain.cv_rmse_ * factor, rtol=1e-4)
+    assert model.score(lib(x), target) == pytest.approx(plain.score(x, y), abs=1e-8)
+
+
+def test_predictions_stay_float32_where_that_loses_nothing(lib):
+    x, y = problem(noise=0)
+    for target in (y, y + 100, (y + 1e6).astype("float32")):
+        model = pcr.PCR().fit(lib(x, "float32"), target)
+        assert lib.holds(model.predict(lib(x, "float32")), "float32")
+
+
+def two_targets(n=200, p=20):
+    """One target lies along the first component, and the other along a small one."""
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((n, p)) * np.r_[10, np.geomspace(3, 0.3, p - 1)]
+    return x, x[:, [0, p - 6]] / [10, 0.5] + [2, 0.3] * rng.standard_normal((n, 2))
+
+
+@pytest.mark.parametrize("method", ["min_cv", "one_sigma", "randomization"])
+@pytest.mark.parametrize("cv", [10, TimeSeriesSplit(3)], ids=["folds", "series"])
+def test_k_does_not_depend_on_the_units_of_the_targets(lib, method, cv):
+    x, y = two_targets()
+    plain = pcr.PCR(method, cv=cv).fit(x, y)
+    assert plain.n_components_ >= 14
+    for units in ([1, 1e-3], [1e-9, 1e12]):
+        model = pcr.PCR(method, cv=cv).fit(lib(x), y * units)
+        assert model.cv_choices_ == plain.cv_choices_
+        assert_close(model.cv_r2_se_, plain.cv_r2_se_, rtol=1e-8)
+
+
+def test_several_targets_take_the_best_mean_r2_and_a_constant_one_has_no_say():
+    x, y = two_targets()
+    table = pcr.PCR().fit(x, y * [1, 1e-3])
+    assert table.n_components_ == table.cv_r2_.argmax()
+    assert pcr.PCR().fit(x, np.c_[y, np.full(200, 1e9 / 7)]).cv_choices_ == table.cv_choices_
+    streams = [pcr.PCR().partial_fit(x, y * units) for units in ([1, 1], [1, 1e-3])]
+    assert streams[0].cv_choices_ == streams[1].cv_choices_
+    figure = pytest.importorskip("matplotlib.figure").Figure()
+    assert_close(table.plot(figure.subplots()).lines[0].get_ydata(), table.cv_r2_)
+
+
+def gappy(n, p):
+    x, y = problem(n, p)
+    return np.where(np.random.default_rng(0).random(x.shape) < 0.15, np.nan, x), y
+
+
+@pytest.mark.parametrize("shape", [(40, 5), (16, 18)])
+def test_each_fold_fills_gaps_as_a_fit_of_its_training_rows_would(shape):
+    x, y = gappy(*shape)
+    weights, squares = 1 + np.arange(len(y)) % 2, np.zeros(4)
+    options = {"cv": 2, "missing": "impute", "max_components": 3, "scale": True}
+    for train, test in KFold(2).split(x):
+        fold = pcr.PCR(**options).fit(x[train], y[train], weights[train])
+        squares += [weights[test] @ (y[test] - fold.predict(x[test], k)) ** 2 for k in range(4)]
+    model = pcr.PCR(**options).fit(x, y, weights)
+    assert_close(model.cv_rmse_, np.sqrt(squares / weights.sum()), rtol=1e-8)
+
+
+def test_a_column_that_is_known_only_in_the_held_out_rows(lib):
+    x, y = problem(40, 4)
+    x[:30, 3] = np.nan
+    splits = [(np.arange(30), np.arange(30, 40))]
+    model = pcr.PCR("randomization", cv=splits, missing="impute").fit(lib(x), y)
+    assert_close(model.cv_rmse_, curve(x[:, :3], y, splits, 3), rtol=1e-9)
+    with pytest.raises(ValueError, match="impute"):
+        model.merge(model)
+
+
+@pytest.mark.parametrize("cv", [7, 45, "loo"])
+@pytest.mark.parametrize("block_bytes", [1, 8000, 1 << 22])
+def test_stacks_of_any_size_give_one_curve(lib, monkeypatch, cv, block_bytes):
+    x, y = problem(50, 8, targets=2)
+    monkeypatch.setattr(lib.backend.reader(lib(x))[0], "block_bytes", block_bytes)
+    expected = curve(x, y, KFold(50 if cv == "loo" else cv).split(x), 8, scale=True)
+    assert_close(pcr.PCR(cv=cv, scale=True).fit(lib(x), y).cv_rmse_, expected, rtol=1e-9)
+
+
+def test_one_ill_conditioned_fold_in_a_stack_goes_back_to_its_rows(lib):
     x, y = problem()
-    with pytest.warns(UserWarning, match="too coarse"):
-        model = pcr.PCR().fit(lib(x, "float32"), y + 1.7e9)
-    assert_close(model.cv_rmse_, pcr.PCR().fit(x, y).cv_rmse_, rtol=1e-4)
-    predicted = to_numpy(model.predict(lib(x, "float32"))).astype(float)
-    assert model.score(lib(x, "float32"), y + 1.7e9) == pytest.approx(
-        r2_score(y + 1.7e9, predicted)
-    )
+    x[12:, 3] = x[12:, 4] + 1e-6 * np.random.default_rng(0).standard_normal(108)
+    expected = curve(x, y, KFold(10).split(x), 8)
+    assert_close(pcr.PCR().fit(lib(x), y).cv_rmse_, expected, rtol=1e-6)

@@ -1,12 +1,16 @@
+import io
 import json
 import pickle
+import struct
+import tracemalloc
+import zipfile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.datasets import load_diabetes
-from sklearn.model_selection import KFold
+from sklearn.model_selection import KFold, PredefinedSplit
 
 import pcr_backend as pcr
 
@@ -92,7 +96,26 @@ def test_format_1_opens():
     assert_close(model.predict(x), pcr.PCR(7, scale=True).fit(x, y).predict(x), rtol=1e-10)
     assert model.partial_fit(x, y).n_samples_ == pca.partial_fit(x).n_samples_ == 884
     midway = pcr.load(SAVED / "pcr-midway-v1.pcr").partial_fit(x[200:], y[200:])
-    assert_close(midway.cv_rmse_, pcr.PCR().partial_fit(x, y).cv_rmse_, rtol=1e-10)
+    # Its 200 rows were dealt to the folds in turn. The 242 new ones come in blocks of 4.
+    later = np.minimum(np.arange(242) // 24, 9)
+    folds = PredefinedSplit(np.r_[np.arange(200) % 10, later])
+    assert_close(midway.cv_rmse_, pcr.PCR(cv=folds).fit(x, y).cv_rmse_, rtol=1e-10)
+
+
+def test_a_stream_of_format_1_keeps_its_folds_through_another_save(path):
+    x, y = load_diabetes(return_X_y=True)
+    pcr.save(pcr.load(SAVED / "pcr-midway-v1.pcr"), path)
+    dealt = pcr.PCR(cv=PredefinedSplit(np.arange(200) % 10)).fit(x[:200], y[:200])
+    assert_close(pcr.load(path).cv_rmse_, dealt.cv_rmse_, rtol=1e-10)
+
+
+def test_a_resumed_stream_has_the_folds_of_an_unbroken_one(path):
+    x, y = problem(300)
+    x, y = x.astype("float32"), y + 1.7e9
+    pcr.save(pcr.PCR(cv=3).partial_fit(x[:77], y[:77]), path)
+    assert pcr.load(path).predict(x).dtype == np.float64
+    resumed = pcr.load(path).partial_fit(x[77:], y[77:])
+    assert_close(resumed.cv_rmse_, pcr.PCR(cv=3).partial_fit(x, y).cv_rmse_, rtol=1e-10)
 
 
 def test_damaged_and_foreign_files_are_refused(path):
@@ -104,6 +127,67 @@ def test_damaged_and_foreign_files_are_refused(path):
         path.write_bytes(content)
         with pytest.raises(ValueError, match="not a whole pcr_backend model"):
             pcr.load(path)
+
+
+def test_a_flipped_bit_or_a_cut_is_reported_or_changes_nothing(path):
+    # The matrix is longer than one read of a zip member, so its header is parsed before its CRC.
+    x = low(60, 24, 2)
+    pcr.save(pcr.PCA(2).partial_fit(x), path)
+    whole, scores = path.read_bytes(), pcr.load(path).transform(x)
+    start = whole.rindex(b"\x93NUMPY")
+    bits = [*range(8 * start, 8 * (start + 72))]  # all of that header, and a sample of the rest
+    bits += np.random.default_rng(0).integers(8 * len(whole), size=300).tolist()
+    bits += range(8 * whole.rindex(b"PK\x01\x02"), 8 * len(whole))
+    number = int.from_bytes(whole, "little")
+    flipped = [(number ^ (1 << bit)).to_bytes(len(whole), "little") for bit in bits]
+    for content in flipped + [whole[:length] for length in range(0, len(whole), 37)]:
+        path.write_bytes(content)
+        try:
+            loaded = pcr.load(path)
+        except ValueError as error:
+            assert "damaged" in str(error)
+        else:
+            assert np.array_equal(loaded.transform(x), scores)
+
+
+def repacked(path, compression, **changes):
+    with (
+        zipfile.ZipFile(SAVED / "pca-v1.pcr") as old,
+        zipfile.ZipFile(path, "w", compression) as new,
+    ):
+        for name in old.namelist():
+            new.writestr(name, changes.get(name.removesuffix(".npy")) or old.read(name))
+
+
+def declaring(length):
+    header = io.BytesIO()
+    fields = {"descr": "<f8", "fortran_order": False, "shape": (length,)}
+    np.lib.format.write_array_header_1_0(header, fields)
+    return header.getvalue()
+
+
+@pytest.mark.parametrize("lie", ["shape", "packed", "packed header", "packed and understated"])
+def test_a_small_file_cannot_ask_for_much_memory(path, lie):
+    if lie == "shape":
+        repacked(path, zipfile.ZIP_STORED, a0=declaring(10**12))
+    else:
+        name = "header" if "header" in lie else "a0"
+        repacked(path, zipfile.ZIP_DEFLATED, **{name: declaring(10**6) + bytes(8 * 10**6)})
+    if "understated" in lie:
+        sizes = (struct.pack("<I", size) for size in (8 * 10**6 + 128, 136))
+        path.write_bytes(path.read_bytes().replace(*sizes))
+    tracemalloc.start()
+    try:
+        with pytest.raises(ValueError, match="damaged"):
+            pcr.load(path)
+        assert tracemalloc.get_traced_memory()[1] < 10**6
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_model_that_was_compressed_afterwards_opens(path):
+    repacked(path, zipfile.ZIP_DEFLATED)
+    assert_close(pcr.load(path).components_, pcr.load(SAVED / "pca-v1.pcr").components_)
 
 
 def test_a_newer_file_is_refused(tmp_path):

@@ -1,5 +1,6 @@
 """The PCR estimator."""
 
+from dataclasses import replace
 from functools import partial
 from numbers import Integral
 from typing import Any, Self
@@ -9,27 +10,37 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from pcr_kernels import Array
 
 from ..chunked import is_dask, lazy_on_dask
+from ..home import Home
+from ..missing import Imputer
 from ..regression.curve import Curve, score
-from ..regression.folds import fold_count, read_folds
-from ..regression.model import Plan, Regression, fit_moments, fit_rows
-from ..regression.problem import read_problem
-from ..regression.sources import Reader, pooled
+from ..regression.folds import consecutive_lengths, fold_count, read_folds
+from ..regression.inputs import read_problem
+from ..regression.model import Regression, fit_moments, fit_rows
+from ..regression.plan import Plan
+from ..regression.sources import Reader
 from ..regression.tally import Tally
-from ..streams import EMPTY
-from ..table import check_like, is_stream, read_table
+from ..streams import EMPTY, check_streamable
+from ..table import Table, check_like, is_stream, read_table
 from .base import Estimator, Fitted, fitted, warn
+
+_COARSE = (
+    "This device has no float64, and float32 is too coarse for predictions of a y that varies so "
+    "little beside its size. Subtract a constant from y, or rescale it."
+)
 
 
 class PCR(MultiOutputMixin, RegressorMixin, Estimator):
     """Principal component regression, with every k cross-validated for the price of one fit.
 
-    Results have the library, device and floating dtype of ``X``.
+    Results have the library, device and floating dtype of ``X``. Those in the units of a float64
+    ``y`` are float64 where float32 would spoil them, as it would timestamps.
 
     Parameters
     ----------
     n_components : str, int, float, rule or None
         "min_cv", "one_sigma" or "randomization" choose by cross-validation. Anything that `PCA`
-        takes chooses from ``X`` alone, and runs no cross-validation.
+        takes chooses from ``X`` alone, and runs no cross-validation. Several targets count
+        equally, whatever their units.
     cv : int, "loo", splitter, or list of (train, test) indices
         An integer gives consecutive folds, and with ``groups`` keeps each group whole.
     scale : bool
@@ -40,6 +51,7 @@ class PCR(MultiOutputMixin, RegressorMixin, Estimator):
         The seed of the randomization test.
     missing : {"error", "drop", "impute"}
         What to do about NaN in ``X``. Unless "error", rows with NaN in ``y`` are left out.
+        The model that fills gaps is refitted inside each fold.
     device : {None, "auto", "cpu", "cuda"}
         Where to compute. Results come back to where ``X`` is.
 
@@ -94,26 +106,22 @@ class PCR(MultiOutputMixin, RegressorMixin, Estimator):
 
         ``sample_weight`` counts repeated rows. Rows that share a label in ``groups`` are always
         held out together. ``progress`` shows a bar over the batches. With a ``process_group``,
-        every rank passes its own shard, which is dealt to the folds as a stream is.
+        every rank passes its own shard, and the shards follow each other in the order of rank.
         """
         plan, imputer = self._plan(), None
-        if process_group is None and not (is_stream(X) or is_dask(X)):
-            table = read_table(X, sample_weight, device=self.device)
-            with table.backend.guard(), table.backend.tuned_for(table.shape):
-                given = read_problem(table, y, self.missing, plan.choice)
-                (n, p), imputer = given.problem.x.shape, given.imputer
-                if n == 0:
-                    raise ValueError("A regression needs at least 2 rows, but there are 0 samples.")
-                folds = read_folds(self.cv, given.kept, y, groups) if plan.method else []
-                model, held = fit_rows(given.problem, folds, plan, table.home.dtype)
-            tally = Tally(table.backend, table.home, p, given.flat, n, held)
-        else:
-            read = partial(self._read_pieces, X, y, sample_weight, groups, progress)
-            pieces = read() if process_group is None else pooled(read, process_group)
-            if pieces is None:
+        read = partial(self._read_pieces, X, y, sample_weight, groups, progress)
+        if process_group is not None:
+            from ..regression.ranks import fit_shards
+
+            tally, model = fit_shards(read, plan, process_group)
+        elif is_stream(X) or is_dask(X):
+            if (pieces := read()) is None:
                 raise ValueError(EMPTY)
             with pieces.backend.guard():
                 tally, model = pieces, fit_moments(pieces, plan)
+        else:
+            table = read_table(X, sample_weight, device=self.device)
+            tally, model, imputer = self._fit_table(table, y, groups, plan)
         warn(model.warnings)
         self._state = Fitted(tally, tally.p, model=model, imputer=imputer)
         return self
@@ -123,15 +131,20 @@ class PCR(MultiOutputMixin, RegressorMixin, Estimator):
     ) -> Self:
         """Add a batch of any size. The result equals one fit on the same folds.
 
-        A row's fold is its entry in ``fold_ids``, or else its number so far modulo ``cv``.
+        A row's fold is its entry in ``fold_ids``. Without those, the folds are consecutive runs
+        of all the rows so far, close to the ones that `fit` would take.
         """
         before = self._state.source if self.__sklearn_is_fitted__() else None
         return self._defer(self._reader().extend(before, X, y, fold_ids, sample_weight))
 
     def merge(self, other: "PCR") -> Self:
-        """Add, fold by fold, the rows that another fit has seen, perhaps in another process."""
+        """Add the rows that another fit has seen, perhaps in another process, after this one's."""
+        if not isinstance(other, PCR):
+            raise TypeError(f"PCR.merge() takes another PCR, not {type(other).__name__}.")
         theirs = other._fitted.source
+        check_streamable(self.missing)
         theirs.check_extendable("PCR.merge")
+        self._plan().check_streamable(theirs.p)
         if self.__sklearn_is_fitted__():
             theirs = self._state.source.join(theirs, "PCR.merge")
         return self._defer(theirs)
@@ -141,40 +154,46 @@ class PCR(MultiOutputMixin, RegressorMixin, Estimator):
         """Predict for rows of shape (..., p), with the chosen k or any other on the path."""
         state, table = self._fitted, read_table(X, device=self.device, graph=True)
         check_like(table, state.home, (state.n_features,), "PCR.predict")
-        found = self._apply(
-            self._model.predictor(self._count(n_components), table.home.dtype), table
-        )
-        return found[..., 0] if state.source.flat else found
+        table = replace(table, home=self._for_targets(table.home))
+        linear = self._model.predictor(self._count(n_components), table.home.dtype)
+        predictions = self._apply(linear, table)
+        return predictions[..., 0] if state.source.flat else predictions
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the R² of the predictions, averaged over the targets."""
         state, table = self._fitted, read_table(X, sample_weight, device=self.device)
         check_like(table, state.home, (state.n_features,), "PCR.score")
+        missing = "error" if self.missing == "error" else "drop"
         with table.backend.guard():
             if state.imputer is not None:
                 table = state.imputer.fill(table)
-            problem = read_problem(table, y, "error" if self.missing == "error" else "drop").problem
-            linear = self._model.predictor(self._model.k, table.home.dtype)
+            problem = read_problem(table, y, missing, whole=False).problem
+            linear = self._model.predictor(self._model.k, self._for_targets(table.home).dtype)
             return score(problem, table.backend.put(linear(problem.x)))
 
     def coefficients(self, n_components: int | None = None) -> tuple[Array, Array]:
         """Return ``coef_`` and ``intercept_`` for any k on the path."""
-        path, state = self._model.path, self._fitted
+        path, give = self._model.path, self._give_for_targets
         with path.columns.backend.guard():
             matrix = path.coefficients(self._count(n_components))
             intercept = path.targets.mean - path.columns.mean @ matrix
-            if state.source.flat:
-                return self._give(matrix[:, 0]), self._give(intercept[0])
-            return self._give(matrix.mT), self._give(intercept)
+            if self._fitted.source.flat:
+                return give(matrix[:, 0]), give(intercept[0])
+            return give(matrix.mT), give(intercept)
 
     def plot(self, ax: Any = None) -> Any:
-        """Draw the cross-validated curve with the chosen k, and return the axes."""
+        """Draw the cross-validated curve with the chosen k, and return the axes.
+
+        For several targets the curve is R², since their errors may be in different units.
+        """
         from ..regression.plot import plot_curve
 
         curve, to_numpy = self._curve, self._fitted.source.backend.to_numpy
-        return plot_curve(
-            to_numpy(curve.rmse), to_numpy(curve.rmse_se), curve.choices, self._model.k, ax
-        )
+        if curve.target_rmse.shape[1] == 1:
+            measure, values, se = "RMSE", curve.rmse, curve.rmse_se
+        else:
+            measure, values, se = "R²", curve.r2, curve.r2_se
+        return plot_curve(measure, to_numpy(values), to_numpy(se), curve.choices, self._model.k, ax)
 
     @fitted
     def n_components_(self) -> int:
@@ -190,11 +209,11 @@ class PCR(MultiOutputMixin, RegressorMixin, Estimator):
 
     @fitted
     def cv_rmse_(self) -> Array:
-        return self._give(self._curve.rmse)
+        return self._give_for_targets(self._curve.rmse)
 
     @fitted
     def cv_rmse_se_(self) -> Array:
-        return self._give(self._curve.rmse_se)
+        return self._give_for_targets(self._curve.rmse_se)
 
     @fitted
     def cv_r2_(self) -> Array:
@@ -206,7 +225,7 @@ class PCR(MultiOutputMixin, RegressorMixin, Estimator):
 
     @fitted
     def cv_target_rmse_(self) -> Array:
-        return self._give(self._curve.target_rmse)
+        return self._give_for_targets(self._curve.target_rmse)
 
     @fitted
     def cv_choices_(self) -> dict[str, int]:
@@ -247,11 +266,44 @@ class PCR(MultiOutputMixin, RegressorMixin, Estimator):
             raise ValueError(f"n_components={k!r} is not on this fit's path, from 0 to {last}.")
         return self._model.k if k is None else int(k)
 
+    def _for_targets(self, home: Home) -> Home:
+        """Where results in the units of y go: in float64, if y was and float32 would spoil them."""
+        narrower = (home.dtype, self._fitted.source.y_dtype) == ("float32", "float64")
+        if not (narrower and self._model.needs_float64):
+            return home
+        if home.backend.has_float64:
+            return replace(home, dtype="float64")
+        warn((_COARSE,))
+        return home
+
+    def _give_for_targets(self, x: Array) -> Array:
+        home = self._for_targets(self._fitted.home)
+        if home is self._fitted.home:
+            return self._give(x)
+        with home.backend.guard():
+            given = home.backend.copy(home.give(x))
+        return given if given.ndim else given[()]
+
+    def _fit_table(
+        self, table: Table, y: Any, groups: Any, plan: Plan
+    ) -> tuple[Tally, Regression, Imputer | None]:
+        with table.backend.guard(), table.backend.tuned_for(table.shape):
+            given = read_problem(table, y, self.missing, plan.choice)
+            n, p = given.problem.x.shape
+            if n == 0:
+                raise ValueError("A regression needs at least 2 rows, but there are 0 samples.")
+            folds = read_folds(self.cv, given.kept, y, groups) if plan.method else []
+            model, held = fit_rows(given, folds, plan)
+        tally = Tally(table.backend, table.home, p, given.flat, given.y_dtype, n, held)
+        lengths = consecutive_lengths(folds, n) if folds else [n]
+        # Folds that were made of groups stay as they are, whatever rows come later.
+        if held is not None and lengths is not None and groups is None:
+            tally = tally.in_order(lengths)
+        return tally, model, given.imputer
+
     def _reader(self) -> Reader:
-        method = self._plan().method
-        if method == "randomization":
-            raise ValueError("'randomization' needs the rows. A stream takes min_cv or one_sigma.")
-        return Reader(fold_count(self.cv) if method else 1, self.missing, self.device)
+        plan = self._plan()
+        return Reader(plan, fold_count(self.cv) if plan.method else 1, self.missing, self.device)
 
     def _read_pieces(
         self, X: Any, y: Any, weights: Any, groups: Any, progress: bool

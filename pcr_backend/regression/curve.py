@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from pcr_kernels import Array, Backend
 
+from ..columns import Columns
 from ..table import EPS64
 from .errors import DRAWS, Errors
 from .problem import Problem
@@ -24,25 +25,33 @@ class Curve:
     choices: dict[str, int]
 
     @classmethod
-    def of(cls, backend: Backend, errors: Errors) -> "Curve":
+    def of(cls, backend: Backend, errors: Errors, importance: Array) -> "Curve":
+        """Choose k on the targets' squared errors times their ``importance``."""
         xp, n = backend.xp, errors.count
         mse = errors.squares / n
-        rmse = xp.sqrt(xp.mean(mse, axis=1))
         # As in R's pls: the standard deviation of the residuals, over root n.
         variance = xp.clip(mse - (errors.sums / n) ** 2, min=0.0) / xp.where(n > 1, n - 1, 1.0)
-        rmse_se = xp.sqrt(xp.mean(variance, axis=1))
+        rmse, rmse_se = xp.sqrt(xp.mean(mse, axis=1)), xp.sqrt(xp.mean(variance, axis=1))
+        # An error below its own rounding is no better than that rounding, so the first one wins.
+        loss = xp.sqrt(xp.maximum(mse, errors.doubt / n) @ importance)
+        loss_se = xp.sqrt(variance @ importance)
         r2 = r_squared(backend, errors.squares, errors.spread, n * errors.mean**2)
-        r2_se = xp.where(rmse > 0, 2 * (1 - r2) * rmse_se / rmse, 0.0)
-        # Past a perfect fit the errors are only rounding, and the first of them must win.
-        least = xp.min(rmse) * (1 + 1e-10) + 100 * EPS64 * rmse[0]
-        best = _first(backend, rmse <= least)
-        choices = {"min_cv": best, "one_sigma": _first(backend, rmse - rmse_se <= least)}
+        r2_se = xp.where(loss > 0, 2 * (1 - r2) * loss_se / loss, 0.0)
+        least = xp.min(loss) * (1 + 1e-10) + 100 * EPS64 * loss[0]
+        passes = backend.to_numpy(xp.stack([loss <= least, loss - loss_se <= least]))
+        best, simplest = passes.argmax(axis=1).tolist()
+        choices = {"min_cv": best, "one_sigma": simplest}
         if errors.flips is not None:
-            total = xp.sum(errors.squares, axis=1, keepdims=True)
+            total = errors.squares @ importance[:, None]
             as_large = errors.flips - errors.flips[best, :] >= total - total[best, :]
             share = (xp.sum(xp.astype(as_large, xp.float64), axis=1) + 0.5) / (DRAWS + 1)
-            choices["randomization"] = _first(backend, share > _LEVEL)
+            choices["randomization"] = int(backend.to_numpy(share > _LEVEL).argmax())
         return cls(rmse, rmse_se, r2, r2_se, xp.sqrt(mse), choices)
+
+
+def importance_of(targets: Columns) -> Array:
+    """One over each target's variance, so that its units cannot sway k; 0 for a constant one."""
+    return targets.backend.xp.where(targets.varies, targets.deviation**-2, 0.0)
 
 
 def r_squared(backend: Backend, squares: Array, spread: Array, size: Array) -> Array:
@@ -67,7 +76,3 @@ def score(problem: Problem, predictions: Array) -> float:
     mean += weights @ (y - mean) / count
     squares, spread = weights @ (y - predictions) ** 2, weights @ (y - mean) ** 2
     return float(r_squared(backend, squares, spread, count * mean * mean))
-
-
-def _first(backend: Backend, passes: Array) -> int:
-    return int(backend.xp.argmax(backend.xp.astype(passes, backend.xp.int8)))

@@ -23,7 +23,7 @@ class Errors:
     squares: Array  # (K + 1, targets)
     mean: Array  # (targets,), of the held-out targets
     spread: Array  # (targets,), their sum of squares about that mean
-    flips: Array | None  # (K + 1, DRAWS): squared residuals, summed with random signs
+    flips: Array | None  # (K + 1, DRAWS): squared residuals, summed with random signs; see Flips
     doubt: Array  # (K + 1, targets): how far rounding may have moved `squares`
 
     def __add__(self, other: "Errors") -> "Errors":
@@ -41,35 +41,46 @@ class Errors:
             a.doubt + b.doubt,
         )
 
+    def pooled(self, xp: Array) -> "Errors":
+        """Pool a stack of errors along its first axis, as `+` would one by one."""
+        count = xp.sum(self.count)
+        shares = self.count / (count + 1e-300)
+        mean = shares @ self.mean
+        mean += shares @ (self.mean - mean)  # so that a constant target has no spread at all
+        spread = xp.sum(self.spread, axis=0) + self.count @ (self.mean - mean) ** 2
+        sums, squares, doubt = (xp.sum(x, axis=0) for x in (self.sums, self.squares, self.doubt))
+        return Errors(count, sums, squares, mean, spread, None, doubt)
+
     def up_to(self, k: int) -> "Errors":
-        cut = slice(min(k + 1, self.sums.shape[0]))
+        cut = slice(min(k + 1, self.sums.shape[-2]))
         flips = None if self.flips is None else self.flips[cut, :]
-        sums, squares, doubt = self.sums[cut, :], self.squares[cut, :], self.doubt[cut, :]
+        sums, squares, doubt = (x[..., cut, :] for x in (self.sums, self.squares, self.doubt))
         return replace(self, sums=sums, squares=squares, doubt=doubt, flips=flips)
 
 
 def from_moments(path: Path, test: Moments) -> Errors:
-    """Expand the squares. That costs nothing for each row, but a small error loses digits."""
+    """Expand the squares. That costs nothing for each row, but a small error loses digits.
+
+    A stack of paths and of moments gives a stack of errors.
+    """
     xp = test.backend.xp
-    x, y, cross = split(test, path.vectors.shape[1])
-    directions, slopes = path.directions, path.slopes
-    scores = directions @ _gap(x, path.columns.moments)
+    x, y, cross = split(test, path.vectors.shape[-1])
+    directions, slopes, count = path.directions, path.slopes, test.count[..., None, None]
+    scores = directions @ _gap(x, path.columns.moments)[..., None]
     gap = _gap(y, path.targets.moments)
-    directions = directions if x.unit is None else directions * x.unit
+    directions = directions if x.unit is None else directions * x.unit[..., None, :]
     spread = y.squares if y.unit is None else y.squares * y.unit * y.unit
     products = directions @ x.scatter @ directions.mT
     added = (xp.tril(products) + xp.tril(products, k=-1)) @ slopes - 2 * (directions @ cross)
 
-    def running(steps: Array) -> Array:
-        return xp.cumulative_sum(steps, axis=0, include_initial=True)
+    def running(start: Array, steps: Array) -> Array:
+        return start[..., None, :] + xp.cumulative_sum(steps, axis=-2, include_initial=True)
 
-    means = gap - running(scores[:, None] * slopes)
-    squares = xp.clip(spread + running(slopes * added), min=0.0) + test.count * means * means
-    size = spread + running(slopes * slopes * ((directions * directions) @ x.squares)[:, None])
+    means = running(gap, -scores * slopes)
+    squares = xp.clip(running(spread, slopes * added), min=0.0) + count * means * means
+    size = running(spread, slopes * slopes * ((directions * directions) @ x.squares[..., None]))
     mean = path.targets.mean + gap
-    return Errors(
-        test.count, test.count * means, squares, mean, spread, None, 10 * test.error * size
-    )
+    return Errors(test.count, count * means, squares, mean, spread, None, 10 * test.error * size)
 
 
 def _gap(first: Moments, second: Moments) -> Array:
@@ -78,19 +89,27 @@ def _gap(first: Moments, second: Moments) -> Array:
     return (first.origin * a - second.origin * b) + (first.offset * a - second.offset * b)
 
 
+@dataclass(frozen=True, eq=False)
+class Flips:
+    """How the randomization test flips signs."""
+
+    seed: int
+    importance: Array  # (targets,), what each target's squared residuals are multiplied by
+
+
 def from_rows(
-    path: Path, problem: Problem, which: Which, signs: np.random.Generator | None
+    path: Path, problem: Problem, which: Which, flipping: Flips | None, fold: int
 ) -> Errors:
-    """Form each residual, a block of rows at a time. With ``signs``, also draw the flips."""
+    """Form each residual, a block of rows at a time. With ``flipping``, also draw the flips."""
+    signs = None if flipping is None else np.random.default_rng([flipping.seed, fold])
     backend, xp = problem.x.backend, problem.x.backend.xp
     k, targets = path.slopes.shape
     width = max(problem.x.shape[1] // 8, (k + 1) * targets, 0 if signs is None else DRAWS)
 
     def errors(part: Problem) -> Errors:
         n, weights = part.x.shape[0], part.x.weights
-        present = (
-            None if weights is None else xp.sign(weights)
-        )  # padding may be too large to square
+        # Rows with no weight become 0, since padding may be too large to square.
+        present = None if weights is None else xp.sign(weights)
         weights = backend.full((n,), 1) if weights is None else weights
         panel = Rows(replace(part.x, weights=present), path.columns, wide=False).panel(slice(n))
         steps = (path.vectors @ panel.mT)[:, None, :] * path.slopes[:, :, None]
@@ -99,9 +118,10 @@ def from_rows(
         sums, count = residuals @ weights, xp.sum(weights)
         residuals *= residuals
         squares, flips = residuals @ weights, None
-        if signs is not None:  # the sum of w random signs has the spread of one sign times root w
+        if flipping is not None and signs is not None:
             drawn = backend.put(signs.integers(0, 2, (n, DRAWS), np.int8) * 2 - 1)
-            flips = (xp.sum(residuals, axis=1) * xp.sqrt(weights)) @ drawn
+            # The sum of w random signs has the spread of one sign times root w.
+            flips = (flipping.importance @ residuals * xp.sqrt(weights)) @ drawn
         gap = sums[0, :] / xp.where(count > 0, count, 1.0)
         spread = weights @ (y - gap) ** 2
         return Errors(count, sums, squares, path.targets.mean + gap, spread, flips, 0 * squares)

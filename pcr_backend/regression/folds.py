@@ -102,10 +102,23 @@ def is_partition(folds: list[Fold], n: int) -> bool:
     return all(fold.train is None for fold in folds) and bool((held == 1).all())
 
 
-def stream_folds(ids: Any, kept: np.ndarray, seen: int, count: int) -> list[Which]:
-    """Deal a batch's rows to the folds: by their ids, or else by row number modulo ``count``."""
-    if ids is None:
-        return [slice((index - seen) % count, None, count) for index in range(count)]
+def consecutive_lengths(folds: list[Fold], n: int) -> list[int] | None:
+    """Return the lengths of folds that hold out all n rows in order, and None for any others."""
+    lengths, start = [], 0
+    for test in (fold.test for fold in folds):
+        if isinstance(test, slice):
+            first, length = test.start, test.stop - test.start
+        else:
+            first, length = test[0] if (np.diff(test) == 1).all() else None, len(test)
+        if first != start:
+            return None
+        lengths.append(length)
+        start += length
+    return lengths if start == n else None
+
+
+def rows_by_id(ids: Any, kept: np.ndarray, count: int) -> list[Which]:
+    """Return the ``kept`` rows of a batch that have each of ``count`` fold ids."""
     ids, n = _on_host(ids), len(kept)
     if ids.shape != (n,) or ids.dtype.kind not in "iu" or ((ids < 0) | (ids >= count)).any():
         raise ValueError(

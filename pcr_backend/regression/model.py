@@ -1,14 +1,13 @@
 """A fitted regression, free of any framework."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import reduce
-from numbers import Integral
+from functools import cached_property
 from typing import Any
 
-from pcr_kernels import Array, Backend
+from pcr_kernels import Array
 
-from ..choice import Choice, Chosen, choose, read_choice
+from ..choice import Chosen, choose
 from ..decomposition import Decomposition
 from ..linear import Linear
 from ..moments import Moments
@@ -16,40 +15,18 @@ from ..rows import Rows
 from ..solvers import enough
 from ..solvers.stored import stored
 from ..table import EPS32, EPS64
-from .curve import METHODS, Curve, r_squared
+from .curve import Curve, importance_of, r_squared
+from .errors import Errors, Flips
 from .folds import Fold, is_partition
+from .imputation import imputed_errors
+from .inputs import CheckedInput, check_target_sizes
+from .memory import check_fold_memory
 from .path import Path, Training
-from .problem import Problem, merge
+from .plan import Plan
+from .problem import Problem
+from .stacks import totals
 from .tally import Tally
 from .validation import KEPT_FOLDS, Validation
-
-
-@dataclass(frozen=True)
-class Plan:
-    """The checked options of a fit."""
-
-    method: str | None  # one of METHODS, or None where `choice` decides
-    choice: Choice
-    scale: bool
-    most: int | None
-    seed: int
-
-    @classmethod
-    def read(cls, n_components: Any, scale: bool, most: Any, seed: Any) -> "Plan":
-        if most is not None and (not isinstance(most, Integral) or int(most) < 1):
-            raise ValueError(f"max_components={most!r} must be None or a whole number from 1.")
-        most = None if most is None else int(most)
-        if not isinstance(seed, Integral) or int(seed) < 0:
-            raise ValueError(f"random_state={seed!r} must be a whole number from 0.")
-        if isinstance(n_components, str) and n_components in METHODS:
-            return cls(n_components, None, scale, most, int(seed))
-        try:
-            choice = read_choice(n_components)
-        except ValueError as error:
-            raise ValueError(f"{error} PCR also takes {', '.join(METHODS)}.") from None
-        if isinstance(choice, int) and most is not None and choice > most:
-            raise ValueError(f"n_components={choice} is more than max_components={most}.")
-        return cls(None, choice, scale, most, int(seed))
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,96 +51,127 @@ class Regression:
         return self._maps[k, dtype]
 
     def train_r2(self) -> Array:
-        path, found = self.path, self.chosen.decomposition
-        xp, targets = found.xp, path.targets
-        explained = path.slopes**2 * found.values[: path.slopes.shape[0], None]
-        left = targets.variances - xp.cumulative_sum(explained, axis=0, include_initial=True)
-        return r_squared(found.backend, xp.clip(left, min=0.0), targets.variances, targets.mean**2)
+        targets = self.path.targets
+        return r_squared(targets.backend, self._unexplained(), targets.variances, targets.mean**2)
+
+    @cached_property
+    def needs_float64(self) -> bool:
+        """Whether float32 would spoil the predictions of some target.
+
+        It does where their spacing is over 1% of the model's own error, and more than float32
+        rows would cause anyway, or where they are beyond its range.
+        """
+        targets, backend = self.path.targets, self.path.targets.backend
+        with backend.guard():
+            xp, k = backend.xp, min(self.k, self.path.slopes.shape[0])
+            spread = xp.where(targets.varies, targets.deviation, 0.0)
+            error, size = xp.sqrt(self._unexplained()[k, :]), xp.abs(targets.mean) + spread
+            coarse = targets.varies & (EPS32 * size > xp.maximum(0.01 * error, 1e-4 * spread))
+            return bool(xp.any(coarse | (size > 1e30) | ((size < 1e-30) & (size > 0))))
+
+    def _unexplained(self) -> Array:
+        """The variance of the training residuals, for each k and target."""
+        slopes, xp = self.path.slopes, self.path.targets.backend.xp
+        explained = slopes**2 * self.chosen.decomposition.values[: slopes.shape[0], None]
+        explained = xp.cumulative_sum(explained, axis=0, include_initial=True)
+        return xp.clip(self.path.targets.variances - explained, min=0.0)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_maps": {}}
 
 
 def fit_rows(
-    problem: Problem, folds: list[Fold], plan: Plan, dtype: str
+    given: CheckedInput, folds: list[Fold], plan: Plan
 ) -> tuple[Regression, list[Moments | None] | None]:
     """Fit a whole table. Also return its moments by fold, if later batches could add to them."""
-    (n, p), held, joint = problem.x.shape, None, None
+    problem, held, joint = given.problem, None, None
+    backend, (n, p) = problem.x.backend, problem.x.shape
     if not problem.wide:
-        if not folds:
-            held = [problem.moments(slice(n))]
-        elif len(folds) <= KEPT_FOLDS and is_partition(folds, n):
-            shares = problem.x.backend.share(
-                lambda share: [problem.moments(fold.test) for fold in share], folds, side=p
-            )
-            held = [moments for share in shares for moments in share]
-        joint = problem.moments(slice(n)) if held is None else reduce(merge, held)
-    return _fit(Training.of(joint, problem, p, plan.scale), plan, held, folds, dtype), held
+        few = 0 < len(folds) <= KEPT_FOLDS and given.unfilled is None
+        kept = few and is_partition(folds, n)
+        parts = [fold.test for fold in folds] if kept else [slice(n)]
+        check_fold_memory(backend, problem.width, max(len(folds), 1), len(parts))
+        measured = problem.moments(parts)
+        held = measured if kept or not folds else None
+        joint = totals([[each for each in measured if each]])[0]
+
+    def validate(whole: _Whole, flipping: Flips | None) -> Errors:
+        if given.unfilled is not None:
+            unfilled = Problem(given.unfilled, problem.y)
+            return imputed_errors(unfilled, folds, plan.scale, whole.most, flipping)
+        rows = _narrowed(problem, whole.decomposition, whole.path)
+        by_fold = None if held is None else [[each] if each else [] for each in held]
+        width, stackable = rows.x.shape[1], whole.moments_sufficed
+        return Validation(
+            backend, width, plan.scale, whole.most, by_fold, rows, folds, flipping, stackable
+        ).errors()
+
+    return _fit(Training.of(joint, problem, p, plan.scale), plan, validate), held
 
 
 def fit_moments(tally: Tally, plan: Plan) -> Regression:
     """Fit a stream's joint moments by fold."""
-    held, p = tally.check_extendable("PCR.fit"), tally.p
-    joint = reduce(merge, held)
-    if joint is None:
+    by_fold: Sequence[Sequence[Moments]] = tally.by_fold()
+    if not tally.parts:
         raise ValueError("A regression needs at least 2 rows, but there are 0 samples.")
-    return _fit(Training.of(joint, None, p, plan.scale), plan, held, [], tally.home.dtype)
+    backend, xp = tally.backend, tally.backend.xp
+    training = Training.of(totals([tally.parts])[0], None, tally.p, plan.scale)
+    spread = xp.where(training.targets.varies, training.targets.deviation, 0.0)
+    check_target_sizes(backend.to_numpy(xp.maximum(xp.abs(training.targets.mean), spread)))
+
+    def validate(whole: _Whole, flipping: Flips | None) -> Errors:
+        return Validation(backend, tally.p, plan.scale, whole.most, by_fold).errors()
+
+    return _fit(training, plan, validate)
+
+
+@dataclass(frozen=True, eq=False)
+class _Whole:
+    """The fit of all the rows, which tells how the folds are best solved."""
+
+    decomposition: Decomposition
+    path: Path
+    most: int | None  # `max_components`, or None where the rank stops the path first
+    moments_sufficed: bool
 
 
 def _fit(
-    training: Training,
-    plan: Plan,
-    held: Sequence[Moments | None] | None,
-    folds: list[Fold],
-    dtype: str,
+    training: Training, plan: Plan, validate: Callable[[_Whole, Flips | None], Errors]
 ) -> Regression:
-    backend, p = training.columns.backend, training.columns.varies.shape[0]
-    choice, most = plan.choice, plan.most
+    backend, p, most = training.columns.backend, training.columns.varies.shape[0], plan.most
     if most is not None and most >= min(p, int(training.columns.moments.rows) - 1):
         most = None
-    chosen = choose(enough(training.routes(most), most), most if plan.method else choice)
-    found, warnings, curve = chosen.decomposition, chosen.warnings, None
-    path, targets = training.path(found, most), training.targets
-    if dtype == "float32" and backend.xp.any(
-        targets.varies & (EPS32 * backend.xp.abs(targets.mean) > 0.01 * targets.deviation)
-    ):
-        warnings += (
-            "Predictions have the dtype of X, and float32 is too coarse for a y that varies so "
-            "little beside its mean. Pass X as float64, or subtract a constant from y.",
-        )
+    chosen = choose(enough(training.routes(most), most), most if plan.method else plan.choice)
+    decomposition, warnings, curve = chosen.decomposition, chosen.warnings, None
+    path, sufficed = training.path(decomposition, most)
     if plan.method is None:
         k = int(chosen.counts) if plan.most is None else min(int(chosen.counts), plan.most)
     else:
-        problem = training.problem and _narrowed(training.problem, found, path)
-        seed = plan.seed if plan.method == "randomization" else None
-        width = p if problem is None else problem.x.shape[1]
-        errors = Validation(backend, width, plan.scale, most, held, problem, folds, seed).errors()
+        importance = importance_of(training.targets)
+        flipping = Flips(plan.seed, importance) if plan.method == "randomization" else None
+        errors = validate(_Whole(decomposition, path, most, sufficed), flipping)
         errors = errors.up_to(path.slopes.shape[0])
-        curve = Curve.of(backend, errors)
+        curve = Curve.of(backend, errors, importance)
         k = curve.choices[plan.method]
-        warnings += _too_small(backend, errors.doubt, errors.squares)
-    chosen = replace(chosen, decomposition=stored(found, path.vectors))
+        if training.problem is None and backend.xp.any(errors.doubt > 0.01 * errors.squares):
+            warnings += (
+                "The fit is so nearly perfect that a stream's moments cannot resolve its smallest "
+                "errors. Fit the whole table to see them.",
+            )
+    chosen = replace(chosen, decomposition=stored(decomposition, path.vectors))
     return Regression(path, chosen, k, curve, warnings)
 
 
-def _narrowed(problem: Problem, found: Decomposition, path: Path) -> Problem:
+def _narrowed(problem: Problem, decomposition: Decomposition, path: Path) -> Problem:
     """Swap very wide rows for their scores, so that no fold reads the table again.
 
     Unscaled PCR does not change under rotation, and the scores of rows that are independent
     hold all that any subset of them has.
     """
     n, p = problem.x.shape
-    if path.columns.scale or p < 2 * n or found.solver != "gram" or path.vectors.shape[0] < n - 1:
+    independent = decomposition.solver == "gram" and path.vectors.shape[0] >= n - 1
+    if path.columns.scale or p < 2 * n or not independent:
         return problem
     rows = Rows(replace(problem.x, weights=None), path.columns, wide=False)
     scores = rows.across(path.vectors).mT
     return Problem(replace(problem.x, data=scores, eps=EPS64), problem.y)
-
-
-def _too_small(backend: Backend, doubt: Any, squares: Any) -> tuple[str, ...]:
-    if backend.xp.all(doubt <= 0.01 * squares):
-        return ()
-    return (
-        "The fit is so nearly perfect that a stream's moments cannot resolve its smallest errors. "
-        "Fit the whole table to see them.",
-    )

@@ -1,20 +1,18 @@
 """Rows with their targets, and the joint moments of the two."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any
 
 import numpy as np
 
 from pcr_kernels import Array, spans
 
-from ..choice import Choice
-from ..missing import Imputer, check_missing, for_fit, incomplete_rows
-from ..moments import Moments, check_memory, measure
-from ..table import Table, read_array
+from ..moments import Moments, measure
+from ..table import Table
+from .stacks import merge, pick
 
-Which = slice | np.ndarray
+Which = slice | np.ndarray  # some of a table's rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +23,11 @@ class Problem:
     @property
     def wide(self) -> bool:
         return self.x.shape[1] > self.x.shape[0]
+
+    @property
+    def width(self) -> int:
+        """The order of the joint moments."""
+        return self.x.shape[1] + self.y.shape[1]
 
     def cuts(self, which: Which, most: int) -> list[Which]:
         """Cut the chosen rows into parts of at most ``most``."""
@@ -45,44 +48,98 @@ class Problem:
         weights = weights if self.x.weights is None else weights * self.x.weights
         return Problem(replace(self.x, weights=weights), self.y)
 
-    def moments(self, which: Which) -> Moments | None:
-        """Return the moments of the columns of x and then y, or None for no rows."""
-        backend, dtype = self.x.backend, self.x.home.dtype
-        width = self.x.shape[1] + self.y.shape[1]
-        check_memory(self.x, width)
+    def moments(self, parts: Sequence[Which]) -> list[Moments | None]:
+        """Return for each part the moments of the columns of x and then y, or None for no rows."""
+        backend, width = self.x.backend, self.width
+        most_rows = max(backend.block_rows(width, self.x.home.dtype), min(6 * width, 4096))
+        most_parts = backend.block_rows(width * width, "float64")
 
-        def joint(part: Problem) -> Moments:
-            # Without float64 on the device, y must lose its mean before it loses its digits.
-            shift = backend.xp.mean(part.y, axis=0) if dtype == "float32" else None
-            y = backend.put(part.y if shift is None else part.y - shift, dtype)
-            found = measure(
-                replace(
-                    part.x, data=backend.xp.concat([backend.put(part.x.data, dtype), y], axis=1)
-                )
-            )
-            if shift is None:
-                return found
-            shift = backend.xp.concat([backend.full(self.x.shape[1:], 0), shift])
-            shift = shift if found.unit is None else shift / found.unit
-            origin = found.origin + shift
-            return replace(
-                found, origin=origin, offset=found.offset + (shift - origin + found.origin)
-            )
+        def work(packs: Iterable[list[Which]]) -> list[Moments | None]:
+            measured: list[Moments | None] = []
+            for pack in packs:
+                measured += self._stacked(pack) if pack[1:] else [self._long(pack[0], most_rows)]
+            return measured
 
-        def work(cuts: Iterable[Which]) -> Moments | None:
-            return reduce(merge, (joint(self.rows(cut)) for cut in cuts), None)
-
-        rows = max(backend.block_rows(width, dtype), min(6 * width, 4096))
         try:
-            return reduce(merge, backend.share(work, self.cuts(which, rows), side=width))
+            packs = list(self._packs(parts, most_rows, most_parts))
+            return [each for share in backend.share(work, packs, side=width) for each in share]
         except ValueError as error:
             unlocated = error
         self.x.check_finite()  # to name the row in the table, not in the part
         raise unlocated
 
+    def _places(self, which: Which) -> range | np.ndarray:
+        return range(self.x.shape[0])[which] if isinstance(which, slice) else which
 
-def merge(first: Moments | None, second: Moments | None) -> Moments | None:
-    return first or second if first is None or second is None else first.merge(second)
+    def _packs(
+        self, parts: Sequence[Which], most_rows: int, most_parts: int
+    ) -> Iterator[list[Which]]:
+        """Gather neighbouring parts while, padded to one length, they fit in a block."""
+        pack: list[Which] = []
+        longest = 0
+        for part in parts:
+            length = len(self._places(part)) or most_rows  # an empty part goes alone
+            longest = max(longest, length)
+            if pack and ((len(pack) + 1) * longest > most_rows or len(pack) == most_parts):
+                yield pack
+                pack, longest = [], length
+            pack.append(part)
+        if pack:
+            yield pack
+
+    def _long(self, which: Which, most_rows: int) -> Moments | None:
+        """Measure one part, a block of rows at a time."""
+
+        def work(cuts: Iterable[Which]) -> Moments | None:
+            return reduce(merge, (self.rows(cut)._joint(()) for cut in cuts), None)
+
+        cuts = self.cuts(which, most_rows)
+        return reduce(merge, self.x.backend.share(work, cuts, side=self.width))
+
+    def _stacked(self, pack: list[Which]) -> list[Moments]:
+        """Measure several parts as one stack. Short ones repeat their last row, with no weight."""
+        places = [self._places(part) for part in pack]
+        lengths = np.array([len(each) for each in places])
+        steps = np.arange(lengths.max())
+        padded = [_as_array(each)[np.minimum(steps, len(each) - 1)] for each in places]
+        rows = np.concat(padded)
+        in_order = (np.diff(rows) == 1).all()  # then a view serves, and nothing is gathered
+        problem = self.rows(slice(int(rows[0]), int(rows[-1]) + 1) if in_order else rows)
+        if lengths.min() < len(steps):
+            problem = problem.reweighted((steps < lengths[:, None]).ravel())
+        stacked = problem._joint((len(pack),))
+        return [pick(stacked, index) for index in range(len(pack))]
+
+    def _joint(self, batch: tuple[int, ...]) -> Moments:
+        """Measure all the rows, as equal consecutive parts along the leading axes ``batch``."""
+        backend, xp, dtype = self.x.backend, self.x.backend.xp, self.x.home.dtype
+        weights = None if self.x.weights is None else xp.reshape(self.x.weights, (*batch, -1))
+        y, shift = xp.reshape(self.y, (*batch, -1, self.y.shape[1])), None
+        if dtype == "float32":  # with no float64 on the device, y must first lose its mean
+            shift = _mean(xp, y, weights)
+            y = y - shift[..., None, :]
+        data = xp.reshape(backend.put(self.x.data, dtype), (*batch, -1, self.x.shape[1]))
+        data = xp.concat([data, backend.put(y, dtype)], axis=-1)
+        joint = measure(replace(self.x, data=data, weights=weights))
+        if shift is None:
+            return joint
+        shift = xp.concat([backend.full((*batch, self.x.shape[1]), 0), shift], axis=-1)
+        shift = shift if joint.unit is None else shift / joint.unit
+        origin = joint.origin + shift
+        return replace(joint, origin=origin, offset=joint.offset + (shift - origin + joint.origin))
+
+
+def _as_array(places: range | np.ndarray) -> np.ndarray:
+    if isinstance(places, range):  # `np.asarray` would visit each number in Python
+        return np.arange(places.start, places.stop, places.step)
+    return places
+
+
+def _mean(xp: Array, y: Array, weights: Array | None) -> Array:
+    if weights is None:
+        return xp.mean(y, axis=-2)
+    total = xp.sum(weights, axis=-1, keepdims=True)
+    return xp.sum(y * weights[..., None], axis=-2) / xp.where(total > 0, total, 1.0)
 
 
 def split(joint: Moments, p: int) -> tuple[Moments, Moments, Array]:
@@ -91,59 +148,12 @@ def split(joint: Moments, p: int) -> tuple[Moments, Moments, Array]:
     def part(cut: slice) -> Moments:
         return replace(
             joint,
-            origin=joint.origin[cut],
-            offset=joint.offset[cut],
-            scatter=joint.scatter[cut, cut],
-            unit=None if joint.unit is None else joint.unit[cut],
+            origin=joint.origin[..., cut],
+            offset=joint.offset[..., cut],
+            scatter=joint.scatter[..., cut, cut],
+            unit=None if joint.unit is None else joint.unit[..., cut],
         )
 
-    cross = joint.scatter[:p, p:]
-    return (
-        part(slice(p)),
-        part(slice(p, None)),
-        cross * (1 if joint.unit is None else joint.unit[p:]),
-    )
-
-
-@dataclass(frozen=True, eq=False)
-class Given:
-    """A problem, and how it came from the user's input."""
-
-    problem: Problem
-    flat: bool  # whether y had only one axis
-    kept: np.ndarray  # for each of the input's rows, whether it is in the problem
-    imputer: Imputer | None
-
-
-def read_problem(x: Table, y: Any, missing: str = "error", choice: Choice = None) -> Given:
-    """Check the targets against the rows, and treat the gaps in both."""
-    check_missing(missing)
-    if len(x.shape) != 2:
-        raise ValueError(f"X has shape {x.shape}, but PCR fits one table of shape (n, p).")
-    if y is None:
-        raise ValueError("PCR requires y to be passed, but the target y is None.")
-    backend, xp, target = x.backend, x.backend.xp, read_array(y, "y")
-    if len(target.shape) not in (1, 2) or target.shape[0] != x.shape[0] or 0 in target.shape[1:]:
-        raise ValueError(
-            f"y has shape {target.shape}, but X has {x.shape[0]} rows: the lengths are "
-            "inconsistent, or y is not of shape (n,) or (n, targets)."
-        )
-    flat, kept, imputer = len(target.shape) == 1, np.ones(x.shape[0], bool), None
-    values = backend.put(target.data)
-    values = values[:, None] if flat else values
-    if missing != "error":
-        kept = ~backend.to_numpy(xp.any(xp.isnan(values), axis=1))
-        if missing == "drop":
-            kept &= ~incomplete_rows(x)
-        if not kept.all():
-            rows = np.flatnonzero(kept)
-            x, values = x.rows(rows), backend.take(values, rows, -2, "float64")
-        if missing == "impute":
-            x, imputer = for_fit(x, missing, choice)
-    largest = float(xp.max(xp.abs(values))) if x.shape[0] else 0.0
-    if not largest < 1e100 or 0 < largest < 1e-100:
-        Table(values, backend, replace(target.home, dtype="float64"), x.eps).check_finite("y")
-        raise ValueError(f"y is of size {largest:.0e}, too extreme to square. Rescale it.")
-    if backend.has_float64:  # regression divides by the small eigenvalues, so it wants all digits
-        x = replace(x, home=replace(x.home, dtype="float64"))
-    return Given(Problem(x, values), flat, kept, imputer)
+    cross = joint.scatter[..., :p, p:]
+    cross = cross if joint.unit is None else cross * joint.unit[..., None, p:]
+    return part(slice(p)), part(slice(p, None)), cross

@@ -1,0 +1,25 @@
+"""From each earlier version of the file format to the next. `saving` reads only the newest."""
+
+from collections.abc import Callable
+from typing import Any
+
+Saved = dict[str, Any]  # a file's header, with its arrays in place of their names
+
+
+def _to_version_2(saved: Saved) -> Saved:
+    if saved["kind"] == "PCR":
+        # Version 1 had settled every row's fold, and gave predictions in the dtype of X.
+        saved = saved | {"blocks": (), "y_dtype": "float32"}
+    return saved
+
+
+#: The first step takes version 1 to version 2, the next version 2 to version 3, and so on.
+_STEPS: tuple[Callable[[Saved], Saved], ...] = (_to_version_2,)
+VERSION = len(_STEPS) + 1
+
+
+def migrated(saved: Saved) -> Saved:
+    """Return a file's contents as the newest version would hold them."""
+    for step in _STEPS[saved["version"] - 1 :]:
+        saved = step(saved)
+    return saved

@@ -1,0 +1,50 @@
+"""The options of a regression, checked once."""
+
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+from ..choice import Choice, read_choice
+from ..rules import NotApplicableError, Rule
+from .curve import METHODS
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The checked options of a fit."""
+
+    method: str | None  # one of METHODS, or None where `choice` decides
+    choice: Choice
+    scale: bool
+    most: int | None
+    seed: int
+
+    @classmethod
+    def read(cls, n_components: Any, scale: bool, most: Any, seed: Any) -> "Plan":
+        if most is not None and (not isinstance(most, Integral) or int(most) < 1):
+            raise ValueError(f"max_components={most!r} must be None or a whole number from 1.")
+        most = None if most is None else int(most)
+        if not isinstance(seed, Integral) or int(seed) < 0:
+            raise ValueError(f"random_state={seed!r} must be a whole number from 0.")
+        if isinstance(n_components, str) and n_components in METHODS:
+            return cls(n_components, None, scale, most, int(seed))
+        try:
+            choice = read_choice(n_components)
+        except ValueError as error:
+            raise ValueError(f"{error} PCR also takes {', '.join(METHODS)}.") from None
+        if isinstance(choice, int) and most is not None and choice > most:
+            raise ValueError(f"n_components={choice} is more than max_components={most}.")
+        return cls(None, choice, scale, most, int(seed))
+
+    def check_streamable(self, p: int) -> None:
+        """Refuse at once what no stream of p features could give, however long it grew."""
+        if self.method == "randomization":
+            raise ValueError("'randomization' needs the rows. A stream takes min_cv or one_sigma.")
+        if isinstance(self.choice, Rule) and self.choice.needs_rows:
+            raise NotApplicableError(
+                f"The rule {self.choice.name!r} needs the rows: fit a whole table."
+            )
+        if isinstance(self.choice, int) and self.choice > p:
+            raise ValueError(
+                f"n_components={self.choice} is too many for {p} features. Ask for {p} or fewer."
+            )
