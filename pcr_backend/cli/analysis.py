@@ -39,7 +39,7 @@ def analyse(options: Namespace, scratch: Path, drafts: dict[str, Path], summary:
     gathered = Gathered(table, "impute" if options.n_samples else options.missing or "drop")
     whole = options.target or options.missing == "impute" or getattr(choice, "needs_rows", False)
     values = gathered.rows(scratch / "rows", whole=bool(whole))
-    x = imputer = regression = None
+    x = unfilled = imputer = regression = None
     if options.n_samples is not None:
         found = _of_matrix(values, options)
     elif isinstance(values, Iterator):
@@ -49,6 +49,7 @@ def analyse(options: Namespace, scratch: Path, drafts: dict[str, Path], summary:
         _refuse_matrix(values)
         x = _named(values, table, options)
         if options.missing == "impute":
+            unfilled = x
             x, imputer = for_fit(x, "impute", None)
         found = spectrum(x, scale=not options.covariance)
     summary.add_table(table)
@@ -58,7 +59,7 @@ def analyse(options: Namespace, scratch: Path, drafts: dict[str, Path], summary:
     report, k = _judge(found, choice, table.features, summary)
     if options.target is not None:
         assert isinstance(values, np.ndarray)
-        fit = target.Fitter(x, values[:, -1], gathered.groups, options)
+        fit = target.Fitter(x, unfilled, values[:, -1], gathered.groups, options)
         regression = fit(choice if isinstance(choice, str) else METHODS[0])
         if choice is None or isinstance(choice, str):
             k, summary.fields["rule"] = regression.n_components_, regression.n_components

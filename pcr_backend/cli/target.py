@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..regression.curve import METHODS
 from ..report import Report
 from ..report.text import Grid
 from .cells import Cells, Numbers
@@ -24,7 +25,8 @@ _FIRST_ROWS = 12  # of the curve, besides the counts that a rule picks
 class Fitter:
     """Fits one table's regression for any ``n_components``."""
 
-    x: Any
+    x: Any  # with its gaps filled
+    unfilled: Any  # the same rows before that, or None if nothing was to be filled
     y: Numbers
     groups: Cells | None
     options: Namespace
@@ -33,8 +35,12 @@ class Fitter:
         from ..estimators.pcr import PCR
 
         model = PCR(n_components, cv=self.options.cv or 10, scale=not self.options.covariance)
+        x = self.x
+        if self.unfilled is not None and n_components in METHODS:
+            x = self.unfilled  # so that held-out rows take no part in the fill
+            model.set_params(missing="impute")
         groups = None if self.groups is None else np.unique(self.groups, return_inverse=True)[1]
-        return model.fit(self.x, self.y, groups=groups)
+        return model.fit(x, self.y, groups=groups)
 
 
 def describe(model: PCR, report: Report, k: int, table: Table, summary: Summary) -> None:

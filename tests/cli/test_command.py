@@ -173,6 +173,14 @@ def test_gaps_can_be_filled_or_refused(pcr):
     assert "row 5, column 'alpha' has no value" in pcr.error(table, "--missing", "error")
 
 
+def test_held_out_rows_take_no_part_in_the_fill(pcr):
+    values = gappy()
+    values = values[~np.isnan(values[:, 3])]
+    summary = pcr(write(records(values)), "--target", "delta", "--missing", "impute", "--cv", 3)
+    model = pcr_backend.PCR(cv=3, scale=True, missing="impute").fit(values[:, :3], values[:, 3])
+    assert_close(summary["cv_rmse"], model.cv_rmse_, rtol=1e-9)
+
+
 def test_a_target_shows_what_each_rule_costs(pcr):
     x, y = diabetes()
     found = pcr("diabetes.csv", "--target", "target", "--scores", "s.csv", "--plot", "both.svg")
