@@ -17,7 +17,7 @@ from sklearn.model_selection import (
 
 import pcr_backend as pcr
 
-from .support import assert_close, low, reference, to_numpy
+from .support import assert_close, low, needs_float64, reference, to_numpy
 
 
 def problem(n=120, p=8, targets=None, noise=0.5, seed=0):
@@ -100,6 +100,7 @@ def exact_least_squares(x, y):
 
 @pytest.mark.parametrize("scale", [False, True])
 @pytest.mark.parametrize("table", ["longley", 1, 10, 100])
+@needs_float64
 def test_every_component_gives_least_squares(lib, scale, table):
     if table == "longley":
         x, y, _ = reference(table)
@@ -168,6 +169,7 @@ def test_a_column_that_is_constant_outside_one_fold(lib):
     assert_close(found, curve(x, y, KFold(10).split(x), 7, scale=True), rtol=1e-9)
 
 
+@needs_float64
 def test_a_nearly_perfect_fit_reports_its_small_error(lib):
     x, y = problem(noise=1e-9)
     found = pcr.PCR().fit(lib(x), lib(y)).cv_rmse_
@@ -216,12 +218,12 @@ def test_counts_from_x_alone(lib, n_components):
 
 
 @pytest.mark.parametrize("shape", [(50, 6), (12, 40)])
-def test_a_constant_target(lib, shape):
-    x, y = lib(problem(*shape)[0]), np.full(shape[0], 14.1)
+def test_a_constant_target(lib, dtype, shape):
+    x, y = lib(problem(*shape)[0], dtype), np.full(shape[0], 14.1)
     model = pcr.PCR().fit(x, y)
     assert model.n_components_ == 0
     assert_close(model.coef_, 0)
-    assert_close(model.predict(x), y, rtol=1e-15)
+    assert_close(model.predict(x), y.astype(dtype), rtol=1e-15)
     assert model.score(x, y) == 1
 
 
@@ -241,6 +243,7 @@ def test_sparse_rows(p):
 
 
 @pytest.mark.parametrize("factor", [1e-200, 1e200])
+@needs_float64
 def test_extreme_units(lib, factor):
     x, y = problem()
     model, plain = pcr.PCR().fit(lib(x * factor), y), pcr.PCR().fit(x, y)
@@ -295,6 +298,7 @@ def test_small_weights_in_a_fold_are_no_error(lib, p):
     assert_close(small.cv_rmse_[:6], large.cv_rmse_[:6], rtol=1e-7)
 
 
+@needs_float64
 def test_padding_of_any_size_is_ignored(lib):
     x, y = problem(30, 90)
     padded, weights = np.where(np.arange(30)[:, None] == 4, 1e300, x), np.arange(30) != 4
@@ -311,6 +315,7 @@ def test_predictions_that_float32_would_spoil_are_float64(lib, factor, shift):
     if not lib.backend.has_float64:
         with pytest.warns(UserWarning, match="too coarse"):
             model.coefficients()
+        assert_close(model.cv_r2_, plain.cv_r2_, atol=1e-5)
         return
     assert lib.holds(model.predict(lib(x)), "float64") and lib.holds(model.components_, "float32")
     assert_close((to_numpy(model.predict(lib(x))) - shift) / factor, plain.predict(x), atol=1e-4)
@@ -392,6 +397,7 @@ def test_stacks_of_any_size_give_one_curve(lib, monkeypatch, cv, block_bytes):
     assert_close(pcr.PCR(cv=cv, scale=True).fit(lib(x), y).cv_rmse_, expected, rtol=1e-9)
 
 
+@needs_float64
 def test_one_ill_conditioned_fold_in_a_stack_goes_back_to_its_rows(lib):
     x, y = problem()
     x[12:, 3] = x[12:, 4] + 1e-6 * np.random.default_rng(0).standard_normal(108)

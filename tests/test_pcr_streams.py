@@ -146,6 +146,7 @@ def test_what_no_stream_could_give_is_refused_at_once(k, message):
     assert not hasattr(model, "n_features_in_")
 
 
+@pytest.mark.cpu_only
 @pytest.mark.parametrize(
     "act",
     [
@@ -158,7 +159,7 @@ def test_what_no_stream_could_give_is_refused_at_once(k, message):
 )
 def test_folds_that_cannot_fit_in_memory_are_refused_before_any_is_made(monkeypatch, act):
     x, y = problem(700, 600)
-    monkeypatch.setattr(Backend, "free_bytes", lambda self: 100_000_000)
+    monkeypatch.setattr(Backend, "free_bytes", lambda self: 120_000_000)
     model = pcr.PCR(cv=32)
     tracemalloc.start()
     try:

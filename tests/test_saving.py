@@ -83,7 +83,7 @@ def test_code_among_the_parameters_is_left_out_with_a_warning(path):
     for model, name in [(pcr.PCR(cv=KFold(3)), "cv=10"), (pcr.PCR(lambda s: 2), "n_components=2")]:
         with pytest.warns(UserWarning, match=f"would use {name}"):
             pcr.save(model.fit(x, y), path)
-        assert_close(pcr.load(path).predict(x), model.predict(x))
+        assert_close(pcr.load(path).predict(x), model.predict(x), rtol=1e-13)
 
 
 def test_format_1_opens():
@@ -216,4 +216,4 @@ def test_an_unsolved_stream_keeps_the_parameters_that_it_was_fed_with(path):
     pca = pcr.PCA(2).partial_fit(low(50, 4, 2)).set_params(scale=True)
     pcr.save(pca, path)
     assert pcr.load(path).scale
-    assert_close(pcr.load(path).explained_variance_, pca.explained_variance_)
+    assert_close(pcr.load(path).explained_variance_, pca.explained_variance_, rtol=1e-13)

@@ -169,7 +169,7 @@ class PCR(MultiOutputMixin, RegressorMixin, Estimator):
                 table = state.imputer.fill(table)
             problem = read_problem(table, y, missing, whole=False).problem
             linear = self._model.predictor(self._model.k, self._for_targets(table.home).dtype)
-            return score(problem, table.backend.put(linear(problem.x)))
+            return score(problem, table.backend.put(linear(problem.x)), linear.dtype)
 
     def coefficients(self, n_components: int | None = None) -> tuple[Array, Array]:
         """Return ``coef_`` and ``intercept_`` for any k on the path."""

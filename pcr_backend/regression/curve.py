@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pcr_kernels import Array, Backend
 
 from ..columns import Columns
-from ..table import EPS64
+from ..table import EPS32, EPS64
 from .errors import DRAWS, Errors
 from .problem import Problem
 
@@ -54,19 +54,23 @@ def importance_of(targets: Columns) -> Array:
     return targets.backend.xp.where(targets.varies, targets.deviation**-2, 0.0)
 
 
-def r_squared(backend: Backend, squares: Array, spread: Array, size: Array) -> Array:
+def r_squared(
+    backend: Backend, squares: Array, spread: Array, size: Array, eps: float = EPS64
+) -> Array:
     """Return R², averaged over the targets on the last axis.
 
     As in scikit-learn, a constant target scores 1 if it is predicted and 0 if not. ``size`` is
-    the sum of squares of its mean, which tells what is only rounding.
+    the sum of squares of its mean, and ``eps`` the predictions' spacing, which bound rounding.
     """
-    xp, rounding = backend.xp, (4 * EPS64) ** 2 * size
-    trivial = xp.astype(squares <= rounding, xp.float64)
-    return xp.mean(xp.where(spread > rounding, 1 - squares / spread, trivial), axis=-1)
+    xp = backend.xp
+    trivial = xp.astype(squares <= (4 * eps) ** 2 * size, xp.float64)
+    return xp.mean(
+        xp.where(spread > (4 * EPS64) ** 2 * size, 1 - squares / spread, trivial), axis=-1
+    )
 
 
-def score(problem: Problem, predictions: Array) -> float:
-    """Return the weighted R² of predictions of shape (n, targets)."""
+def score(problem: Problem, predictions: Array, dtype: str) -> float:
+    """Return the weighted R² of predictions of shape (n, targets) that were made in ``dtype``."""
     backend, xp, y, weights = problem.x.backend, problem.x.backend.xp, problem.y, problem.x.weights
     if tuple(predictions.shape) != tuple(y.shape):
         raise ValueError(f"y has {y.shape[1]} targets, but the model has {predictions.shape[1]}.")
@@ -75,4 +79,5 @@ def score(problem: Problem, predictions: Array) -> float:
     mean = weights @ y / count
     mean += weights @ (y - mean) / count
     squares, spread = weights @ (y - predictions) ** 2, weights @ (y - mean) ** 2
-    return float(r_squared(backend, squares, spread, count * mean * mean))
+    eps = EPS32 if dtype == "float32" else EPS64
+    return float(r_squared(backend, squares, spread, count * mean * mean, eps))

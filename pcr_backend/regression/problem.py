@@ -51,7 +51,7 @@ class Problem:
     def moments(self, parts: Sequence[Which]) -> list[Moments | None]:
         """Return for each part the moments of the columns of x and then y, or None for no rows."""
         backend, width = self.x.backend, self.width
-        most_rows = max(backend.block_rows(width, self.x.home.dtype), min(6 * width, 4096))
+        most_rows = backend.product_rows(width, self.x.home.dtype)
         most_parts = backend.block_rows(width * width, "float64")
 
         def work(packs: Iterable[list[Which]]) -> list[Moments | None]:
@@ -114,19 +114,31 @@ class Problem:
         """Measure all the rows, as equal consecutive parts along the leading axes ``batch``."""
         backend, xp, dtype = self.x.backend, self.x.backend.xp, self.x.home.dtype
         weights = None if self.x.weights is None else xp.reshape(self.x.weights, (*batch, -1))
-        y, shift = xp.reshape(self.y, (*batch, -1, self.y.shape[1])), None
-        if dtype == "float32":  # with no float64 on the device, y must first lose its mean
-            shift = _mean(xp, y, weights)
-            y = y - shift[..., None, :]
-        data = xp.reshape(backend.put(self.x.data, dtype), (*batch, -1, self.x.shape[1]))
-        data = xp.concat([data, backend.put(y, dtype)], axis=-1)
-        joint = measure(replace(self.x, data=data, weights=weights))
-        if shift is None:
-            return joint
-        shift = xp.concat([backend.full((*batch, self.x.shape[1]), 0), shift], axis=-1)
-        shift = shift if joint.unit is None else shift / joint.unit
-        origin = joint.origin + shift
-        return replace(joint, origin=origin, offset=joint.offset + (shift - origin + joint.origin))
+        x = xp.reshape(backend.put(self.x.data, dtype), (*batch, -1, self.x.shape[1]))
+        y = xp.reshape(self.y, (*batch, -1, self.y.shape[1]))
+        if dtype == "float64":
+            x = xp.concat([x, y], axis=-1)
+            return measure(replace(self.x, data=x, weights=weights))
+        # With no float64 on the device, y must lose its mean and its size before its digits.
+        mean = _mean(xp, y, weights)
+        y = y - mean[..., None, :]
+        size = xp.max(xp.abs(y), axis=-2)
+        size = xp.where(size > 0, size, 1.0)
+        x = xp.concat([x, backend.put(y / size[..., None, :], dtype)], axis=-1)
+        joint = measure(replace(self.x, data=x, weights=weights))
+        zeros = backend.full((*batch, self.x.shape[1]), 0)
+        factor, shift = xp.concat([zeros + 1, size], axis=-1), xp.concat([zeros, mean], axis=-1)
+        return _transformed(joint, factor, shift)
+
+
+def _transformed(moments: Moments, factor: Array, shift: Array) -> Moments:
+    """Return the moments of ``rows * factor + shift``."""
+    shift = shift if moments.unit is None else shift / moments.unit
+    scaled = moments.origin * factor
+    origin = scaled + shift
+    offset = moments.offset * factor + (shift - origin + scaled)  # with what that sum rounded away
+    scatter = moments.scatter * factor[..., :, None] * factor[..., None, :]
+    return replace(moments, origin=origin, offset=offset, scatter=scatter)
 
 
 def _as_array(places: range | np.ndarray) -> np.ndarray:
