@@ -4,6 +4,7 @@ import pickle
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn.model_selection import GroupKFold, PredefinedSplit
@@ -85,6 +86,14 @@ def test_dropped_rows_weights_and_sparse_batches():
         for rows in np.split(np.arange(60), [0, 5, 6, 30]):
             model.partial_fit(form(x[rows]), y[rows], weights[rows])
         assert_close(model.cv_rmse_, table.cv_rmse_, rtol=1e-9)
+
+
+def test_a_later_batch_widens_the_results_and_brings_its_names():
+    x, y = problem(60, 3)
+    frame = pd.DataFrame(x[30:], columns=list("abc"))
+    model = pcr.PCR().partial_fit(x[:30].astype("float32"), y[:30]).partial_fit(frame, y[30:])
+    assert model.coef_.dtype == np.float64
+    assert list(model.feature_names_in_) == list("abc")
 
 
 def test_a_long_stream_keeps_no_more_than_a_short_one():

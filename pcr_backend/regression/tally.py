@@ -75,7 +75,10 @@ class Tally:
             most = most_blocks(len(assigned), self.p + max(known, default=0))
             blocks = coarsened([*self.blocks, *later], most)
         y_dtype, seen = max(self.y_dtype, other.y_dtype), self.seen + other.seen
-        return replace(self, y_dtype=y_dtype, seen=seen, assigned=assigned, blocks=blocks)
+        home = self.home.joined(other.home)
+        return replace(
+            self, home=home, y_dtype=y_dtype, seen=seen, assigned=assigned, blocks=blocks
+        )
 
     def placed(self, moments: Moments) -> Moments:
         """Return another source's moments where this tally's are."""
