@@ -7,6 +7,7 @@ Saved = dict[str, Any]  # a file's header, with its arrays in place of their nam
 
 
 def _to_version_2(saved: Saved) -> Saved:
+    # Its moments lack `weight`, which then stands for 1: there, all weights counted rows.
     if saved["kind"] == "PCR":
         # Version 1 had settled every row's fold, and gave predictions in the dtype of X.
         saved = saved | {"blocks": (), "y_dtype": "float32"}

@@ -41,7 +41,7 @@ from .table import read_array
 
 FORMAT = "pcr_backend"
 
-_MOMENTS = ("count", "rows", "origin", "offset", "scatter", "unit", "error", "eps")
+_MOMENTS = ("count", "rows", "origin", "offset", "scatter", "unit", "weight", "error", "eps")
 _SPECTRUM = ("values", "total", "n", "p", "rank", "resolved", "complete", "solver", "notes")
 _VERDICT = ("count", "observed", "threshold", "reason", "measure", "start", "warnings")
 _CURVE = ("rmse", "rmse_se", "r2", "r2_se", "target_rmse", "choices")

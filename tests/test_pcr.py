@@ -403,3 +403,26 @@ def test_one_ill_conditioned_fold_in_a_stack_goes_back_to_its_rows(lib):
     x[12:, 3] = x[12:, 4] + 1e-6 * np.random.default_rng(0).standard_normal(108)
     expected = curve(x, y, KFold(10).split(x), 8)
     assert_close(pcr.PCR().fit(lib(x), y).cv_rmse_, expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("weight", [1 / 120, 0.3])
+def test_equal_small_weights_give_the_unweighted_choices(lib, weight):
+    x, y = problem(noise=2)
+    plain, weights = pcr.PCR("randomization", cv=7).fit(x, y), np.full(120, weight)
+    model = pcr.PCR("randomization", cv=7).fit(lib(x), y, weights)
+    assert (model.cv_choices_, model.n_samples_) == (plain.cv_choices_, 120)
+    assert_close(model.cv_rmse_se_, plain.cv_rmse_se_, rtol=1e-9)
+    streamed, plain = (pcr.PCR().partial_fit(lib(x), y, each) for each in (weights, None))
+    assert_close(streamed.cv_rmse_se_, plain.cv_rmse_se_, rtol=1e-9)
+
+
+@needs_float64
+@pytest.mark.parametrize("cv", [10, 7, KFold(3, shuffle=True, random_state=0)], ids=str)
+def test_nanosecond_timestamps_keep_their_digits(lib, cv):
+    rng = np.random.default_rng(0)
+    x = rng.integers(0, 200, (60, 3))
+    y = x @ [1, -2, 0.5] + rng.standard_normal(60)
+    stamps, plain = lib(x + 17 * 10**17), pcr.PCR(cv=cv).fit(x, y)
+    model = pcr.PCR(cv=cv).fit(stamps, y)
+    assert_close(model.cv_rmse_, plain.cv_rmse_, rtol=1e-9)
+    assert_close(model.predict(stamps), plain.predict(x), atol=1e-9)

@@ -217,3 +217,10 @@ def test_an_unsolved_stream_keeps_the_parameters_that_it_was_fed_with(path):
     pcr.save(pca, path)
     assert pcr.load(path).scale
     assert_close(pcr.load(path).explained_variance_, pca.explained_variance_, rtol=1e-13)
+
+
+@pytest.mark.parametrize("make", [pcr.PCA, pcr.PCR])
+def test_small_weights_still_count_as_rows_after_a_save(path, make):
+    x, y = problem(40, 4)
+    pcr.save(make(2).partial_fit(x, y, np.full(40, 1 / 40)), path)
+    assert_close(pcr.load(path).spectrum_.eigenvalues, pcr.spectrum(x).eigenvalues, rtol=1e-10)

@@ -242,7 +242,7 @@ class PCR(MultiOutputMixin, RegressorMixin, Estimator):
 
     @fitted
     def n_samples_(self) -> Array:
-        return self._fitted.home.give_samples(self._model.path.columns.moments.count)
+        return self._fitted.home.give_samples(self._model.path.columns.moments.n)
 
     @property
     def _model(self) -> Regression:

@@ -25,24 +25,26 @@ class Curve:
     choices: dict[str, int]
 
     @classmethod
-    def of(cls, backend: Backend, errors: Errors, importance: Array) -> "Curve":
-        """Choose k on the targets' squared errors times their ``importance``."""
-        xp, n = backend.xp, errors.count
-        mse = errors.squares / n
+    def of(cls, backend: Backend, errors: Errors, targets: Columns) -> "Curve":
+        """Choose k on the squared errors of these targets, each in units of its variance."""
+        xp, count, importance = backend.xp, errors.count, importance_of(targets)
+        # Small weights only say which rows matter more, so each unit of them is several samples.
+        samples_per_weight = targets.moments.n / targets.moments.count
+        n, mse = count * samples_per_weight, errors.squares / count
         # As in R's pls: the standard deviation of the residuals, over root n.
-        variance = xp.clip(mse - (errors.sums / n) ** 2, min=0.0) / xp.where(n > 1, n - 1, 1.0)
+        variance = xp.clip(mse - (errors.sums / count) ** 2, min=0.0) / xp.where(n > 1, n - 1, 1.0)
         rmse, rmse_se = xp.sqrt(xp.mean(mse, axis=1)), xp.sqrt(xp.mean(variance, axis=1))
         # An error below its own rounding is no better than that rounding, so the first one wins.
-        loss = xp.sqrt(xp.maximum(mse, errors.doubt / n) @ importance)
+        loss = xp.sqrt(xp.maximum(mse, errors.doubt / count) @ importance)
         loss_se = xp.sqrt(variance @ importance)
-        r2 = r_squared(backend, errors.squares, errors.spread, n * errors.mean**2)
+        r2 = r_squared(backend, errors.squares, errors.spread, count * errors.mean**2)
         r2_se = xp.where(loss > 0, 2 * (1 - r2) * loss_se / loss, 0.0)
         least = xp.min(loss) * (1 + 1e-10) + 100 * EPS64 * loss[0]
         passes = backend.to_numpy(xp.stack([loss <= least, loss - loss_se <= least]))
         best, simplest = passes.argmax(axis=1).tolist()
         choices = {"min_cv": best, "one_sigma": simplest}
         if errors.flips is not None:
-            total = errors.squares @ importance[:, None]
+            total = errors.squares @ importance[:, None] * xp.sqrt(samples_per_weight)
             as_large = errors.flips - errors.flips[best, :] >= total - total[best, :]
             share = (xp.sum(xp.astype(as_large, xp.float64), axis=1) + 0.5) / (DRAWS + 1)
             choices["randomization"] = int(backend.to_numpy(share > _LEVEL).argmax())

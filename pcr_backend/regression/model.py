@@ -147,11 +147,12 @@ def _fit(
     if plan.method is None:
         k = int(chosen.counts) if plan.most is None else min(int(chosen.counts), plan.most)
     else:
-        importance = importance_of(training.targets)
-        flipping = Flips(plan.seed, importance) if plan.method == "randomization" else None
+        flipping = None
+        if plan.method == "randomization":
+            flipping = Flips(plan.seed, importance_of(training.targets))
         errors = validate(_Whole(decomposition, path, most, sufficed), flipping)
         errors = errors.up_to(path.slopes.shape[0])
-        curve = Curve.of(backend, errors, importance)
+        curve = Curve.of(backend, errors, training.targets)
         k = curve.choices[plan.method]
         if training.problem is None and backend.xp.any(errors.doubt > 0.01 * errors.squares):
             warnings += (

@@ -6,10 +6,10 @@ from functools import reduce
 
 import numpy as np
 
-from pcr_kernels import Array, spans
+from pcr_kernels import Array, backend_for, is_sparse, spans
 
 from ..moments import Moments, measure
-from ..table import Table
+from ..table import EPS64, Table
 from .stacks import merge, pick
 
 Which = slice | np.ndarray  # some of a table's rows
@@ -40,7 +40,17 @@ class Problem:
     def rows(self, which: Which) -> "Problem":
         if isinstance(which, slice):
             return Problem(self.x.rows(which), self.y[which, :])
-        return Problem(self.x.rows(which), self.x.backend.take(self.y, which, -2, "float64"))
+        x = self.x.rows(which)
+        if dtype := self._exact_dtype:
+            x = replace(x, data=backend_for(self.x.data).take(self.x.data, which, -2, dtype))
+        return Problem(x, self.x.backend.take(self.y, which, -2, "float64"))
+
+    @property
+    def _exact_dtype(self) -> str | None:
+        """The dtype of x, if it may hold digits that float64 cannot, as timestamps do."""
+        if self.x.eps >= EPS64 or is_sparse(self.x.data):
+            return None
+        return backend_for(self.x.data).dtype_name(self.x.data)
 
     def reweighted(self, counts: np.ndarray) -> "Problem":
         """Return the problem with each row counted so many times, and nothing copied."""
@@ -116,19 +126,22 @@ class Problem:
         weights = None if self.x.weights is None else xp.reshape(self.x.weights, (*batch, -1))
         x = xp.reshape(backend.put(self.x.data, dtype), (*batch, -1, self.x.shape[1]))
         y = xp.reshape(self.y, (*batch, -1, self.y.shape[1]))
-        if dtype == "float64":
+        if dtype == "float64" and not self._exact_dtype:
             x = xp.concat([x, y], axis=-1)
             return measure(replace(self.x, data=x, weights=weights))
-        # With no float64 on the device, y must lose its mean and its size before its digits.
-        mean = _mean(xp, y, weights)
-        y = y - mean[..., None, :]
+        # Whatever the products' dtype would round must lose its mean first, and y its size too.
+        x_mean, y_mean = backend.full((*batch, self.x.shape[1]), 0), _mean(xp, y, weights)
+        if dtype == "float64":
+            x_mean = _mean(xp, x, weights)
+            exact = backend_for(self.x.data).xp.reshape(self.x.data, x.shape)
+            x = backend.shifted(exact, x_mean[..., None, :], dtype)
+        y = y - y_mean[..., None, :]
         size = xp.max(xp.abs(y), axis=-2)
         size = xp.where(size > 0, size, 1.0)
         x = xp.concat([x, backend.put(y / size[..., None, :], dtype)], axis=-1)
         joint = measure(replace(self.x, data=x, weights=weights))
-        zeros = backend.full((*batch, self.x.shape[1]), 0)
-        factor, shift = xp.concat([zeros + 1, size], axis=-1), xp.concat([zeros, mean], axis=-1)
-        return _transformed(joint, factor, shift)
+        factor = xp.concat([xp.ones_like(x_mean), size], axis=-1)
+        return _transformed(joint, factor, xp.concat([x_mean, y_mean], axis=-1))
 
 
 def _transformed(moments: Moments, factor: Array, shift: Array) -> Moments:

@@ -28,16 +28,17 @@ def pick(stacked: Record, index: int) -> Record:
 
 def stack(parts: Sequence[Moments]) -> Moments:
     """Put moments side by side, along a new first axis."""
-    first, backend = parts[0], parts[0].backend
-    if any(part.unit is not None for part in parts):
-        ones = backend.full(tuple(first.origin.shape), 1)
-        parts = [replace(part, unit=ones) if part.unit is None else part for part in parts]
-    arrays = {
-        name: backend.xp.stack([getattr(part, name) for part in parts])
-        for name in arrays_of(parts[0])
-    }
+    backend = parts[0].backend
+    shapes = {name: tuple(x.shape) for part in parts for name, x in arrays_of(part).items()}
+
+    def column(name: str) -> list[Array]:
+        values = [getattr(part, name) for part in parts]
+        # A missing unit or weight stands for ones.
+        return [backend.full(shapes[name], 1) if x is None else x for x in values]
+
+    arrays = {name: backend.xp.stack(column(name)) for name in shapes}
     error, eps = max(part.error for part in parts), min(part.eps for part in parts)
-    return replace(first, error=error, eps=eps, **arrays)
+    return replace(parts[0], error=error, eps=eps, **arrays)
 
 
 def unions(parts: Moments, members: np.ndarray) -> Moments:
@@ -52,16 +53,17 @@ def unions(parts: Moments, members: np.ndarray) -> Moments:
         chosen = ([pick(parts, index) for index in np.flatnonzero(row).tolist()] for row in members)
         return stack([reduce(Moments.merge, each) for each in chosen])
     marks, width = backend.put(members), parts.origin.shape[-1]
-    sums = {name: marks @ x for name, x in arrays_of(parts).items() if x.ndim == 1}
-    counts = marks * parts.count
+    counts, count = marks * parts.count, marks @ parts.count
     origin = xp.take(parts.origin, xp.argmax(counts, axis=1), axis=0)  # of the heaviest part
     means = (parts.origin - origin[:, None, :]) + parts.offset
-    shares = counts / xp.where(sums["count"] > 0, sums["count"], 1.0)[:, None]
+    shares = counts / xp.where(count > 0, count, 1.0)[:, None]
     offset = shares[:, None, :] @ means
     pulls = (means - offset) * xp.sqrt(counts)[..., None]
     scatter = xp.reshape(marks @ xp.reshape(parts.scatter, (-1, width * width)), (-1, width, width))
     scatter += pulls.mT @ pulls
-    return replace(parts, origin=origin, offset=offset[:, 0, :], scatter=scatter, **sums)
+    weight = None if parts.weight is None else shares @ parts.weight
+    sizes = {"count": count, "rows": marks @ parts.rows, "weight": weight}
+    return replace(parts, origin=origin, offset=offset[:, 0, :], scatter=scatter, **sizes)
 
 
 def totals(groups: Sequence[Sequence[Moments]]) -> list[Moments]:

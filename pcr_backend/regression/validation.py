@@ -175,7 +175,7 @@ def fold_path(
         count = 0.0 if train is None else float(train.x.backend.xp.sum(weights))
     if not count:
         raise _nothing_to_train_on(number)
-    if count < 2:  # too little for a variance, but no slope depends on the weights' total
+    if count < 2:  # perhaps too little for a variance, but no slope depends on the weights' total
         more = 2 / count
         joint = joint and replace(joint, count=joint.count * more, scatter=joint.scatter * more)
         train = train and Problem(replace(train.x, weights=weights * more), train.y)
