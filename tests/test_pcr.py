@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 from sklearn.datasets import load_diabetes
+from sklearn.exceptions import NotFittedError
 from sklearn.metrics import r2_score
 from sklearn.model_selection import (
     GroupKFold,
@@ -269,6 +270,7 @@ X, Y = problem(30, 4)
         ({}, {"groups": np.arange(30) % 4}, "10 groups, but there are 4"),
         ({}, {"groups": np.arange(9)}, "groups has shape"),
         ({"cv": list(KFold(3).split(X))}, {"groups": np.arange(30) % 4}, "both sides"),
+        ({"scale": "yes"}, {}, "True or False"),
         ({"cv": 1}, {}, "starts at 2"),
         ({"cv": [([0, 1, 2], [99])]}, {}, "Fold 0"),
         ({"cv": [([], [1])]}, {}, "no rows"),
@@ -384,8 +386,24 @@ def test_a_column_that_is_known_only_in_the_held_out_rows(lib):
     splits = [(np.arange(30), np.arange(30, 40))]
     model = pcr.PCR("randomization", cv=splits, missing="impute").fit(lib(x), y)
     assert_close(model.cv_rmse_, curve(x[:, :3], y, splits, 3), rtol=1e-9)
-    with pytest.raises(ValueError, match="impute"):
+    with pytest.raises(ValueError, match="filled gaps"):
         model.merge(model)
+
+
+def test_a_merge_of_imputing_fits_scores_what_it_predicts():
+    x, y = gappy(120, 6)
+    first, second = (pcr.PCR(3, missing="impute").fit(x[at::2], y[at::2]) for at in (0, 1))
+    predictions = first.merge(second).predict(x)
+    assert first.score(x, y) == pytest.approx(r2_score(y, predictions))
+    assert first.score(x, y) > 0.7
+
+
+def test_a_changed_parameter_stops_scores_and_coefficients():
+    x, y = problem()
+    model = pcr.PCR(2).fit(x, y).set_params(scale=True)
+    for use in (model.coefficients, lambda: model.score(x, y)):
+        with pytest.raises(NotFittedError, match="scale=False"):
+            use()
 
 
 @pytest.mark.parametrize("cv", [7, 45, "loo"])

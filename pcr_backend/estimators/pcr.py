@@ -10,8 +10,9 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from pcr_kernels import Array
 
 from ..chunked import is_dask, lazy_on_dask
+from ..flags import check_flags
 from ..home import Home
-from ..missing import Imputer
+from ..missing import Imputer, check_missing, incomplete_rows
 from ..regression.curve import Curve, score
 from ..regression.folds import consecutive_lengths, fold_count, read_folds
 from ..regression.inputs import read_problem
@@ -19,7 +20,7 @@ from ..regression.model import Regression, fit_moments, fit_rows
 from ..regression.plan import Plan
 from ..regression.sources import Reader
 from ..regression.tally import Tally
-from ..streams import EMPTY, check_streamable
+from ..streams import EMPTY
 from ..table import Table, check_like, is_stream, read_table
 from .base import Estimator, Fitted, fitted, warn
 
@@ -109,6 +110,7 @@ class PCR(MultiOutputMixin, RegressorMixin, Estimator):
         every rank passes its own shard, and the shards follow each other in the order of rank.
         """
         plan, imputer = self._plan(), None
+        check_flags(progress=progress)
         read = partial(self._read_pieces, X, y, sample_weight, groups, progress)
         if process_group is not None:
             from ..regression.ranks import fit_shards
@@ -142,7 +144,6 @@ class PCR(MultiOutputMixin, RegressorMixin, Estimator):
         if not isinstance(other, PCR):
             raise TypeError(f"PCR.merge() takes another PCR, not {type(other).__name__}.")
         theirs = other._fitted.source
-        check_streamable(self.missing)
         theirs.check_extendable("PCR.merge")
         self._plan().check_streamable(theirs.p)
         if self.__sklearn_is_fitted__():
@@ -163,16 +164,23 @@ class PCR(MultiOutputMixin, RegressorMixin, Estimator):
         """Return the R² of the predictions, averaged over the targets."""
         state, table = self._fitted, read_table(X, sample_weight, device=self.device)
         check_like(table, state.home, (state.n_features,), "PCR.score")
+        self._check_unchanged()
+        check_missing(self.missing)
         missing = "error" if self.missing == "error" else "drop"
         with table.backend.guard():
-            if state.imputer is not None:
-                table = state.imputer.fill(table)
+            if self.missing == "impute" and incomplete_rows(table).any():
+                assert self._imputer is not None
+                table = self._imputer.fill(table)
             problem = read_problem(table, y, missing, whole=False).problem
             linear = self._model.predictor(self._model.k, self._for_targets(table.home).dtype)
             return score(problem, table.backend.put(linear(problem.x)), linear.dtype)
 
     def coefficients(self, n_components: int | None = None) -> tuple[Array, Array]:
         """Return ``coef_`` and ``intercept_`` for any k on the path."""
+        self._check_unchanged()
+        return self._coefficients(n_components)
+
+    def _coefficients(self, n_components: int | None = None) -> tuple[Array, Array]:
         path, give = self._model.path, self._give_for_targets
         with path.columns.backend.guard():
             matrix = path.coefficients(self._count(n_components))
@@ -201,11 +209,11 @@ class PCR(MultiOutputMixin, RegressorMixin, Estimator):
 
     @fitted
     def coef_(self) -> Array:
-        return self.coefficients()[0]
+        return self._coefficients()[0]
 
     @fitted
     def intercept_(self) -> Array:
-        return self.coefficients()[1]
+        return self._coefficients()[1]
 
     @fitted
     def cv_rmse_(self) -> Array:
@@ -258,7 +266,10 @@ class PCR(MultiOutputMixin, RegressorMixin, Estimator):
         return self._model.curve
 
     def _plan(self) -> Plan:
-        return Plan.read(self.n_components, self.scale, self.max_components, self.random_state)
+        check_flags(scale=self.scale)
+        return Plan.read(
+            self.n_components, bool(self.scale), self.max_components, self.random_state
+        )
 
     def _count(self, k: int | None) -> int:
         last = max(self._model.path.slopes.shape[0], self._model.k)
