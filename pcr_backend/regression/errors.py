@@ -71,7 +71,9 @@ def from_moments(path: Path, test: Moments) -> Errors:
     directions = directions if x.unit is None else directions * x.unit[..., None, :]
     spread = y.squares if y.unit is None else y.squares * y.unit * y.unit
     products = directions @ x.scatter @ directions.mT
-    added = (xp.tril(products) + xp.tril(products, k=-1)) @ slopes - 2 * (directions @ cross)
+    # Component k adds b_k (P_kk b_k + 2 sum over j < k of P_kj b_j - 2 c_k) to the squares.
+    added = 2 * (xp.tril(products, k=-1) @ slopes - directions @ cross)
+    added += xp.linalg.diagonal(products)[..., None] * slopes
 
     def running(start: Array, steps: Array) -> Array:
         return start[..., None, :] + xp.cumulative_sum(steps, axis=-2, include_initial=True)

@@ -169,10 +169,14 @@ def _narrowed(problem: Problem, decomposition: Decomposition, path: Path) -> Pro
     Unscaled PCR does not change under rotation, and the scores of rows that are independent
     hold all that any subset of them has.
     """
-    n, p = problem.x.shape
-    independent = decomposition.solver == "gram" and path.vectors.shape[0] >= n - 1
-    if path.columns.scale or p < 2 * n or not independent:
+    (n, p), backend, vectors = problem.x.shape, problem.x.backend, path.vectors
+    if path.columns.scale or p < 2 * n or decomposition.solver != "gram":
         return problem
+    if vectors.shape[0] < n - 1:
+        # A path that `max_components` cut short is completed only if that takes under a block.
+        if n > backend.block_rows(p, "float64") or int(decomposition.resolved) < n - 1:
+            return problem
+        vectors = backend.put(decomposition.vectors(n - 1))
     rows = Rows(replace(problem.x, weights=None), path.columns, wide=False)
-    scores = rows.across(path.vectors).mT
+    scores = rows.across(vectors).mT
     return Problem(replace(problem.x, data=scores, eps=EPS64), problem.y)
