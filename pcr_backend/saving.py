@@ -36,6 +36,7 @@ from .regression.curve import Curve
 from .regression.model import Regression
 from .regression.path import Path
 from .regression.tally import Tally
+from .running import RunningMoments
 from .solvers.stored import StoredBasis
 from .table import read_array
 
@@ -70,7 +71,7 @@ def save(model: PCA | PCR, path: str | os.PathLike[str]) -> None:
     body["output"] = getattr(model, "_sklearn_output_config", {}).get("transform")
     fit = state.solved
     if isinstance(model, PCA):
-        body |= {"kind": "PCA", "moments": _fields(source, _MOMENTS)}
+        body |= {"kind": "PCA", "moments": _fields(source.moments, _MOMENTS)}
         if fit is not None:
             body["fit"] = _chosen(fit.chosen) | {"whiten": fit.whiten}
     else:
@@ -220,7 +221,11 @@ def _rebuild(saved: dict[str, Any], backend: Backend, results: Backend) -> PCA |
         pca, moments = PCA(**params), Moments(backend, home, **saved["moments"])
         pca.set_output(transform=saved["output"])
         if fit is None:
-            return pca.set_params(**saved["pending"])._defer(moments).set_params(**params)
+            return (
+                pca.set_params(**saved["pending"])
+                ._defer(RunningMoments(moments))
+                .set_params(**params)
+            )
         chosen = _rechosen(fit, Columns(moments, fit["scale"]))
         return pca._adopt(Projection.of(chosen, fit["whiten"]), imputer)
     inner = replace(home, dtype="float64") if backend.has_float64 else home
