@@ -11,6 +11,8 @@ def _to_version_2(saved: Saved) -> Saved:
     if saved["kind"] == "PCR":
         # Version 1 had settled every row's fold, and gave predictions in the dtype of X.
         saved = saved | {"blocks": (), "y_dtype": "float32"}
+    elif "fit" in saved:  # it ignored a `whiten` that was set after the fit
+        saved = saved | {"params": saved["params"] | {"whiten": saved["fit"]["whiten"]}}
     return saved
 
 

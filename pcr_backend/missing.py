@@ -108,7 +108,7 @@ def _zeroed(table: Table) -> Table:
     backend, xp = table.backend, table.backend.xp
     if backend.implicit:
         data = backend.without_nan(table.data)
-    elif table.eps < EPS64:  # NumPy's long doubles, which `put` would round
+    elif table.outruns_float64:  # with gaps, so NumPy's long doubles
         data = np.where(np.isnan(table.data), 0, table.data)
     else:
         data = backend.put(table.data, table.home.dtype)

@@ -199,6 +199,7 @@ def measure(table: Table, *, diagonal: bool = False, dtype: str | None = None) -
     (least, most), local = _SAFE[dtype], moments.on_host
     squares, count = local.squares, local.count[..., None]
     bounded, visible = squares <= most * count, squares >= least * count
+    bounded &= np.abs(local.origin) <= _SAFE["float64"][1] ** 0.5  # a merge squares its steps
     if (bounded & visible).all():
         return moments
     # Near zero, a variance of 0 may be a square that underflowed. Far from it, it cannot be, and

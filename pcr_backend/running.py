@@ -10,7 +10,7 @@ from pcr_kernels import Array
 
 from .moments import PRODUCT_ERROR, Moments, check_extendable, check_memory, join, measure
 from .solvers.judge import MARGIN
-from .table import EPS64, Table, check_like
+from .table import Table, check_like
 
 EMPTY = "The stream gave no batches. A generator can be read only once."
 # One test of float32's rounding covers the blocks that follow, until they have added this much.
@@ -138,7 +138,7 @@ class RunningMoments:
 
 def _is_small(batch: Table) -> bool:
     plain = len(batch.shape) == 2 and not batch.backend.implicit
-    plain = plain and batch.eps >= EPS64  # a buffer of float64 could round 64-bit integers
+    plain = plain and not batch.outruns_float64
     return plain and 0 < batch.shape[0] <= max(512, 4 * batch.shape[1])
 
 

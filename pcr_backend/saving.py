@@ -22,9 +22,9 @@ from .archive import read_arrays
 from .choice import Chosen
 from .columns import Columns
 from .decomposition import Decomposition
-from .estimators.base import Fitted
 from .estimators.pca import PCA
 from .estimators.pcr import PCR
+from .estimators.state import Fitted
 from .files import replacing
 from .home import Home
 from .migrations import VERSION, migrated

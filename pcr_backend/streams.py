@@ -8,11 +8,9 @@ from typing import Any
 from .choice import Choice
 from .chunked import chunked_moments, is_dask
 from .missing import Imputer, for_fit
-from .moments import Moments, check_extendable, join
-from .running import EMPTY, RunningMoments
+from .moments import Moments
+from .running import RunningMoments
 from .table import Table, is_stream, read_table
-
-__all__ = ["EMPTY", "check_extendable", "join"]
 
 
 def open_source(

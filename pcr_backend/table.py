@@ -42,6 +42,11 @@ class Table:
     def shape(self) -> tuple[int, ...]:
         return tuple(self.data.shape)
 
+    @property
+    def outruns_float64(self) -> bool:
+        """Whether the data may have digits that float64 would round, as 64-bit integers do."""
+        return self.eps < EPS64 and not is_sparse(self.data)
+
     def rows(self, which: slice | np.ndarray) -> "Table":
         """Return some of the rows: a view for a slice, a copy for an array of indices."""
         weights = self.weights
@@ -53,7 +58,7 @@ class Table:
         if weights is not None:
             weights = self.backend.take(weights, which, -1, "float64")
         owner = backend_for(self.data)
-        if self.eps < EPS64 and not is_sparse(self.data):  # its digits would not survive float64
+        if self.outruns_float64:
             data = owner.take(self.data, which, -2, owner.dtype_name(self.data))
         else:
             data = self.backend.take(self.data, which, -2, self.home.dtype)

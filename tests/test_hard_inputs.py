@@ -124,8 +124,9 @@ def test_copies_of_a_stream_go_their_own_ways(lib):
 
 def test_batches_inside_and_outside_inference_mode(device):
     x = torch.tensor(low(60, 6, 2), dtype=torch.float32, device=device)
+    first = x[:30].clone()
     with torch.inference_mode():
-        fit = pcr.PCA(2).partial_fit(x[:30])
+        fit = pcr.PCA(2).partial_fit(first)
     assert_close(fit.partial_fit(x[30:]).explained_variance_, truth(to_numpy(x))[0][:2], rtol=1e-5)
 
 
@@ -169,3 +170,12 @@ def test_an_svd_that_fails_is_taken_another_way(monkeypatch, failure, shape):
     assert calls
     assert_close(fit.explained_variance_, values[:3], rtol=1e-12)
     assert_close(fit.components_, vectors[:3], atol=1e-10)
+
+
+@needs_float64
+def test_single_rows_too_large_to_square(lib):
+    x = low(600, 3, 1)
+    fit = pcr.PCA(3, scale=True)
+    for row in x[:20]:
+        fit.merge(pcr.PCA(3).partial_fit(lib(row[None] * 1e180)))
+    assert_close(fit.explained_variance_, truth(x[:20], scale=True)[0], rtol=1e-10)

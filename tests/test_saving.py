@@ -102,6 +102,22 @@ def test_format_1_opens():
     assert_close(midway.cv_rmse_, pcr.PCR(cv=folds).fit(x, y).cv_rmse_, rtol=1e-10)
 
 
+def test_format_2_opens():
+    x, y = load_diabetes(return_X_y=True)
+    weights = np.linspace(0.1, 0.9, 442)
+    pca = pcr.PCA(3).fit(x, sample_weight=weights)
+    assert_close(pcr.load(SAVED / "pca-v2.pcr").transform(x), pca.transform(x), atol=1e-10)
+    assert pcr.load(SAVED / "pca-v2.pcr").n_samples_ == pytest.approx(pca.n_samples_)
+    midway = pcr.load(SAVED / "pcr-midway-v2.pcr").partial_fit(x[200:], y[200:])
+    assert_close(midway.cv_rmse_, pcr.PCR(cv=2).partial_fit(x, y).cv_rmse_, rtol=1e-10)
+
+
+def test_format_1_still_ignores_a_whiten_that_was_set_after_the_fit():
+    x = load_diabetes().data
+    scores = pcr.load(SAVED / "pca-late-whiten-v1.pcr").transform(x)
+    assert_close(scores, pcr.PCA(2).fit_transform(x), atol=1e-10)
+
+
 def test_a_stream_of_format_1_keeps_its_folds_through_another_save(path):
     x, y = load_diabetes(return_X_y=True)
     pcr.save(pcr.load(SAVED / "pcr-midway-v1.pcr"), path)

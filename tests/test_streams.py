@@ -38,7 +38,7 @@ def test_every_entry_point_takes_a_loader():
     loader = torch.utils.data.DataLoader(torch.utils.data.TensorDataset(x, y), batch_size=17)
     assert_close(pcr.PCA(3).fit(loader).transform(x), pcr.PCA(3).fit_transform(x), atol=1e-12)
     assert pcr.retain(loader).n_components == pcr.retain(x).n_components == 3
-    whole = pcr.PCR(cv=PredefinedSplit(np.arange(120) % 10)).fit(x, y)
+    whole = pcr.PCR().fit(x, y)
     assert_close(pcr.PCR().fit(loader).cv_rmse_, whole.cv_rmse_, rtol=1e-9)
 
 
@@ -107,7 +107,11 @@ def test_a_failed_partial_fit_changes_nothing(lib, make):
 @pytest.mark.parametrize("by_id", [False, True])
 def test_streamed_regression_equals_one_fit_on_the_same_folds(lib, method, by_id):
     x, y = problem(targets=2)
-    ids = np.random.default_rng(0).integers(0, 4, 120) if by_id else np.arange(120) % 4
+    ids = (
+        np.random.default_rng(0).integers(0, 4, 120)
+        if by_id
+        else np.searchsorted([28, 60, 88], np.arange(120), "right")
+    )
     model, other = (pcr.PCR(method, cv=4, scale=True) for _ in range(2))
     for rows in np.split(np.arange(120), [1, 3, 50, 80]):
         half = other if rows[0] >= 80 else model

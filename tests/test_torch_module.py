@@ -14,8 +14,8 @@ from torch.utils.data import DataLoader, TensorDataset
 import pcr_backend as pcr
 from pcr_backend.torch import PCA
 
-from .devices import HAS_FLOAT64, KIND, SIMULATED
-from .support import assert_close, centred, low, needs_autocast, truth
+from .devices import HAS_BACKWARD, HAS_FLOAT64, KIND, SIMULATED
+from .support import ROOT, assert_close, centred, low, needs_autocast, truth
 
 # A large mean makes the layer subtract it first, and a small one is left to the bias.
 both_means = pytest.mark.parametrize("mean", [0.1, 1000])
@@ -94,6 +94,7 @@ def test_half_precision_and_autocast(rows, device, half):
         assert_close(small(x), true_scores(x, 4), atol=0.25)
 
 
+@pytest.mark.skipif(not HAS_BACKWARD, reason="there is no autograd here")
 @pytest.mark.filterwarnings("ignore:Some directions")
 def test_gradients_reach_the_input_through_null_directions(rows):
     x = rows(50, torch.float64, noise=0)
@@ -180,3 +181,10 @@ def test_scikit_learn_is_never_imported():
         "sys.exit('sklearn' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_state_dict_of_release_0_1_0_loads():
+    saved = torch.load(ROOT / "tests" / "saved" / "layer-v1.pt")
+    x, layer = torch.tensor(low(600, 12, 3) + 1000, dtype=torch.float32), PCA()
+    layer.load_state_dict(saved)
+    assert_close(layer(x), true_scores(x, 3, scale=True), atol=2e-5)

@@ -19,9 +19,7 @@ from ..missing import Imputer, apply, imputer_from_moments
 from ..rules import Retention, Rule
 from ..spectra import Spectrum
 from ..table import Table
-from .state import Fitted, warn
-
-__all__ = ["Estimator", "Fitted", "fitted", "warn"]
+from .state import Fitted
 
 Result = TypeVar("Result")
 

@@ -20,7 +20,8 @@ from ..rules import DEFAULT, NotApplicableError, Rule
 from ..running import RunningMoments
 from ..streams import filled, open_source, without_gaps
 from ..table import Table, check_like, is_stream, read_array, read_table
-from .base import Estimator, Fitted, fitted, warn
+from .base import Estimator, fitted
+from .state import Fitted, warn
 
 
 class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):

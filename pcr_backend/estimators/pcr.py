@@ -20,9 +20,10 @@ from ..regression.model import Regression, fit_moments, fit_rows
 from ..regression.plan import Plan
 from ..regression.sources import Reader
 from ..regression.tally import Tally
-from ..streams import EMPTY
+from ..running import EMPTY
 from ..table import Table, check_like, is_stream, read_table
-from .base import Estimator, Fitted, fitted, warn
+from .base import Estimator, fitted
+from .state import Fitted, warn
 
 _COARSE = (
     "This device has no float64, and float32 is too coarse for predictions of a y that varies so "

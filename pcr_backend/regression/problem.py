@@ -6,10 +6,10 @@ from functools import reduce
 
 import numpy as np
 
-from pcr_kernels import Array, backend_for, is_sparse, spans
+from pcr_kernels import Array, backend_for, spans
 
 from ..moments import Moments, measure
-from ..table import EPS64, Table
+from ..table import Table
 from .stacks import merge, pick
 
 Which = slice | np.ndarray  # some of a table's rows
@@ -40,17 +40,7 @@ class Problem:
     def rows(self, which: Which) -> "Problem":
         if isinstance(which, slice):
             return Problem(self.x.rows(which), self.y[which, :])
-        x = self.x.rows(which)
-        if dtype := self._exact_dtype:
-            x = replace(x, data=backend_for(self.x.data).take(self.x.data, which, -2, dtype))
-        return Problem(x, self.x.backend.take(self.y, which, -2, "float64"))
-
-    @property
-    def _exact_dtype(self) -> str | None:
-        """The dtype of x, if it may hold digits that float64 cannot, as timestamps do."""
-        if self.x.eps >= EPS64 or is_sparse(self.x.data):
-            return None
-        return backend_for(self.x.data).dtype_name(self.x.data)
+        return Problem(self.x.rows(which), self.x.backend.take(self.y, which, -2, "float64"))
 
     def reweighted(self, counts: np.ndarray) -> "Problem":
         """Return the problem with each row counted so many times, and nothing copied."""
@@ -126,7 +116,7 @@ class Problem:
         weights = None if self.x.weights is None else xp.reshape(self.x.weights, (*batch, -1))
         x = xp.reshape(backend.put(self.x.data, dtype), (*batch, -1, self.x.shape[1]))
         y = xp.reshape(self.y, (*batch, -1, self.y.shape[1]))
-        if dtype == "float64" and not self._exact_dtype:
+        if dtype == "float64" and not self.x.outruns_float64:
             x = xp.concat([x, y], axis=-1)
             return measure(replace(self.x, data=x, weights=weights))
         # Whatever the products' dtype would round must lose its mean first, and y its size too.

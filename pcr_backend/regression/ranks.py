@@ -11,8 +11,8 @@ from pcr_kernels import Array
 
 from ..distributed import from_all, pool, together
 from ..moments import Moments
+from ..running import EMPTY
 from ..solvers.stored import StoredBasis
-from ..streams import EMPTY
 from .blocks import Block, folds_of
 from .model import Regression, fit_moments
 from .plan import Plan
