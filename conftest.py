@@ -34,6 +34,12 @@ def as_if_device_were_auto(monkeypatch):
     monkeypatch.setattr(host, "reader", reader)
 
 
+@pytest.fixture(autouse=not HAS_FLOAT64)
+def no_case_in_float64(request):
+    if "float64" in request.node.name.partition("[")[2]:
+        pytest.skip("the device has no float64")
+
+
 @pytest.fixture(params=BACKENDS)
 def lib(request):
     """Each array library in turn. One that is asked for and missing fails the run."""
@@ -48,6 +54,4 @@ def device():
 
 @pytest.fixture(params=["float32", "float64"])
 def dtype(request):
-    if request.param == "float64" and not HAS_FLOAT64:
-        pytest.skip("the device has no float64")
     return request.param

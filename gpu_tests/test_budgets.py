@@ -97,8 +97,9 @@ def test_partial_fit_on_average(lib):
     assert ledger.ops <= 20 * 240 and ledger.traffic <= 10e6 * 240
 
 
-def test_a_regression(x):
-    y = x[:, :5].sum(1) + x[:, 5] ** 2 / 100
+@pytest.mark.parametrize("noise", [1, 0], ids=["noisy", "so exact that each fold reads its rows"])
+def test_a_regression(lib, x, noise):
+    y = x[:, :5].sum(1) + lib(np.random.default_rng(0).normal(0, noise, len(x)), "float32")
     with counted() as ledger:
         pcr.PCR().fit(x, y)
     assert ledger.ops <= 700 and ledger.syncs <= 15

@@ -139,10 +139,10 @@ class Columns:
 
     def centring(self, dtype: str) -> tuple[Array, Array]:
         """Split the mean into its nearest value in ``dtype``, and the float64 rest."""
-        moments, put = self.moments, self.backend.put
-        nearest = put(self.mean, dtype)
-        rest = self.in_input_units(moments.origin) - put(nearest)
-        return nearest, rest + self.in_input_units(moments.offset)
+        local, put = self.on_host, self.backend.put
+        nearest = host.put(local.mean, dtype)
+        rest = local.in_input_units(local.moments.origin) - host.put(nearest)
+        return put(nearest, dtype), put(rest + local.in_input_units(local.moments.offset))
 
 
 def _too_few(moments: Moments) -> str:

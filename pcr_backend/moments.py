@@ -80,6 +80,13 @@ class Moments:
         fetched = dict(zip(arrays, self.backend.fetch(*arrays.values()), strict=True))
         return replace(self, backend=host, **fetched)  # type: ignore[arg-type]
 
+    def member(self, index: int) -> "Moments":
+        """Return one problem of a stack, as views, with whatever has reached the host."""
+        member = replace(self, **{name: x[index, ...] for name, x in self._arrays().items()})
+        if "_fetched" in vars(self):
+            vars(member)["_fetched"] = self._fetched.member(index)
+        return member
+
     def _arrays(self) -> dict[str, Array]:
         names = ["count", "rows", "origin", "offset", "scatter", "unit", "weight"]
         return {name: x for name in names if (x := getattr(self, name)) is not None}

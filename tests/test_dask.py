@@ -80,6 +80,7 @@ def test_a_bad_value_is_located():
         pcr.PCA(3).fit(da.from_array(X[0]))
 
 
+@pytest.mark.cpu_only  # its workers have no card
 def test_a_cluster_survives_the_death_of_a_worker(tmp_path):
     def read(block, block_id=None):
         with (tmp_path / "readers").open("a") as readers:

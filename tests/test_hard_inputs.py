@@ -12,6 +12,7 @@ from scipy import sparse
 import pcr_backend as pcr
 from pcr_backend.torch import PCA as Layer
 
+from .devices import KIND, SIMULATED
 from .support import assert_close, centred, low, needs_float64, to_numpy, truth
 
 NOISE_RULES = ["mle", "bartlett", "marchenko_pastur", "gavish_donoho", "tracy_widom", "gcv"]
@@ -122,11 +123,11 @@ def test_copies_of_a_stream_go_their_own_ways(lib):
     assert x[7].tobytes() not in pickled
 
 
+@pytest.mark.skipif(KIND in SIMULATED, reason="a simulated card has no inference mode")
 def test_batches_inside_and_outside_inference_mode(device):
     x = torch.tensor(low(60, 6, 2), dtype=torch.float32, device=device)
-    first = x[:30].clone()
     with torch.inference_mode():
-        fit = pcr.PCA(2).partial_fit(first)
+        fit = pcr.PCA(2).partial_fit(x[:30])
     assert_close(fit.partial_fit(x[30:]).explained_variance_, truth(to_numpy(x))[0][:2], rtol=1e-5)
 
 

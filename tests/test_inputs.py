@@ -59,6 +59,7 @@ def layouts(x, folder):
     yield np.repeat(x, 2, axis=1)[:, ::2]
 
 
+@pytest.mark.cpu_only
 @pytest.mark.parametrize("shape", [(400_000, 40), (100, 160_000)])
 def test_any_layout_is_read_a_block_at_a_time(tmp_path, shape):
     x = np.random.default_rng(0).standard_normal(shape, "float32") + 10
@@ -123,6 +124,7 @@ def test_fits_from_several_threads_leave_blas_as_it_was():
         assert_close(fit.explained_variance_, truth(x)[0][:3], rtol=1e-6)
 
 
+@pytest.mark.cpu_only
 def test_an_interrupted_fit_leaves_the_model_and_blas_as_they_were(monkeypatch):
     x = low(150_000, 20, 3)
     pca = pcr.PCA(2).fit(x[:100])
@@ -171,7 +173,7 @@ X = low(10, 30, 2)
         ({}, {"X": X + 1j}, "Complex"),
         ({}, {"X": [[1, "a"], [2, "b"]]}, "text"),
         ({}, {"X": np.ma.masked_greater(X, 1)}, "NaN"),
-        ({}, {"sample_weight": np.full(10, 0.1)}, "sum to more than 1"),
+        ({}, {"sample_weight": np.eye(10)[0]}, "at least 2 rows"),
         ({}, {"sample_weight": -np.ones(10)}, "negative"),
         ({}, {"sample_weight": np.ones(9)}, "one weight a row"),
         ({"n_components": 20}, {}, "at most 10"),

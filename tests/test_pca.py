@@ -6,8 +6,9 @@ from scipy.stats import multivariate_normal
 from sklearn.decomposition import PCA as TheirPCA
 
 import pcr_backend as pcr
+from pcr_backend.table import read_table
 
-from .support import assert_close, centred, low, to_numpy, truth
+from .support import assert_close, centred, low, needs_float64, to_numpy, truth
 
 ARRAYS = [
     *("components_", "explained_variance_", "explained_variance_ratio_", "singular_values_"),
@@ -47,6 +48,7 @@ def test_the_gaussian_model(lib, scale, k):
     assert pca.score(lib(x)) == pytest.approx(density.mean())
 
 
+@needs_float64
 @pytest.mark.parametrize("scale", [False, True])
 @pytest.mark.parametrize("shape", [(100, 10), (10, 100)])
 def test_whitening_round_trips(lib, scale, shape):
@@ -146,7 +148,7 @@ def test_a_wide_fit_can_only_drop_components(lib):
 
 def test_a_fit_resolves_what_it_keeps_and_shows_nothing_else(lib):
     x = low(20_000, 40, 3, noise=1e-4).astype("float32")
-    if lib.backend.product_dtype(x.shape, "float32", False) == "float64":
+    if read_table(lib(x)).backend.product_dtype(x.shape, "float32", False) == "float64":
         pytest.skip("this device multiplies in float64, and so resolves everything at once")
     values = truth(x)[0]
     few, many = pcr.PCA(2).fit(lib(x)), pcr.PCA(10).fit(lib(x))
@@ -163,6 +165,7 @@ def test_components_own_their_memory():
         assert components.flags.owndata
 
 
+@needs_float64
 @pytest.mark.parametrize("saved", [False, True])
 def test_raising_k_after_a_careful_fit_keeps_its_care(lib, tmp_path, saved):
     x = lib(np.vander(np.linspace(1, 2, 200), 10)[:, :-1])

@@ -5,7 +5,7 @@ from matplotlib import pyplot
 
 import pcr_backend as pcr
 
-from .support import assert_close, centred, low, to_numpy, truth
+from .support import assert_close, centred, low, needs_float64, to_numpy, truth
 
 
 @pytest.fixture(autouse=True)
@@ -42,6 +42,7 @@ def test_a_crowded_scree_plot_draws_the_best_known_thresholds_unless_told():
     assert "jolliffe" in lines(report.plot(rules=list(report)))
 
 
+@needs_float64
 def test_the_cumulative_plot_marks_the_recommendation(lib):
     x = low(80, 7, 2)
     curve, cut = pcr.retain(lib(x), rules=["auto"]).plot("cumulative").lines

@@ -9,7 +9,17 @@ from sklearn.neighbors import NearestNeighbors
 import pcr_backend as pcr
 from pcr_backend import rules
 
-from .support import TABLES, assert_close, centred, low, reference, to_numpy, truth, with_spectrum
+from .support import (
+    TABLES,
+    assert_close,
+    centred,
+    low,
+    needs_float64,
+    reference,
+    to_numpy,
+    truth,
+    with_spectrum,
+)
 
 
 @pytest.fixture(
@@ -94,6 +104,7 @@ def test_screenot_at_every_bound(case):
     assert_close(ours, counts, atol=0 if expected["p"] < expected["n"] else 1)
 
 
+@needs_float64
 @pytest.mark.parametrize("name", [name for name in TABLES if name != "diabetes_scaled"])
 def test_parallel_analysis_and_adequacy(lib, name):
     x, _, expected = reference(name)

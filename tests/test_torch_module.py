@@ -122,7 +122,9 @@ def test_a_state_dict_brings_its_own_sizes(rows, device, mean, target):
     layer = PCA(5).fit(x[:, :7]) if target == "another size" else PCA()
     layer = PCA(3).fit(x.float()) if target == "float32" else layer
     model = nn.Sequential(layer, nn.Tanh()).to("meta" if target == "meta" else device)
-    model.load_state_dict(torch.load(file, weights_only=True), assign=target == "meta")
+    model.load_state_dict(
+        torch.load(file, weights_only=KIND not in SIMULATED), assign=target == "meta"
+    )
     assert layer.n_components_ == 3
     assert torch.equal(model(x), source(x))
     assert torch.equal(layer.inverse(x[:, :3]), source[0].inverse(x[:, :3]))

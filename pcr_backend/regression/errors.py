@@ -10,6 +10,7 @@ from ..moments import Moments
 from ..rows import Rows
 from .path import Path, centre
 from .problem import Problem, Which, split
+from .stacks import arrays_of
 
 DRAWS = 999  # sign flips in the randomization test
 
@@ -50,6 +51,10 @@ class Errors:
         spread = xp.sum(self.spread, axis=0) + self.count @ (self.mean - mean) ** 2
         sums, squares, doubt = (xp.sum(x, axis=0) for x in (self.sums, self.squares, self.doubt))
         return Errors(count, sums, squares, mean, spread, None, doubt)
+
+    def member(self, index: int) -> "Errors":
+        """Return one fold's errors from a stack of them."""
+        return replace(self, **{name: x[index, ...] for name, x in arrays_of(self).items()})
 
     def up_to(self, k: int) -> "Errors":
         cut = slice(min(k + 1, self.sums.shape[-2]))

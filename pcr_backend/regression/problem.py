@@ -10,7 +10,7 @@ from pcr_kernels import Array, backend_for, spans
 
 from ..moments import Moments, measure
 from ..table import Table
-from .stacks import merge, pick
+from .stacks import merge
 
 Which = slice | np.ndarray  # some of a table's rows
 
@@ -108,7 +108,7 @@ class Problem:
         if lengths.min() < len(steps):
             problem = problem.reweighted((steps < lengths[:, None]).ravel())
         stacked = problem._joint((len(pack),))
-        return [pick(stacked, index) for index in range(len(pack))]
+        return [stacked.member(index) for index in range(len(pack))]
 
     def _joint(self, batch: tuple[int, ...]) -> Moments:
         """Measure all the rows, as equal consecutive parts along the leading axes ``batch``."""

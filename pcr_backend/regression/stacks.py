@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import fields, replace
 from functools import reduce
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -11,19 +11,11 @@ from pcr_kernels import Array
 
 from ..moments import Moments
 
-Record = TypeVar("Record")
-
 
 def arrays_of(record: Any) -> dict[str, Array]:
     """Return the fields of a dataclass that hold arrays."""
     values = {field.name: getattr(record, field.name) for field in fields(record)}
     return {name: value for name, value in values.items() if hasattr(value, "shape")}
-
-
-def pick(stacked: Record, index: int) -> Record:
-    """Return one member of a stack, as views."""
-    record: Any = stacked
-    return replace(record, **{name: x[index, ...] for name, x in arrays_of(record).items()})
 
 
 def stack(parts: Sequence[Moments]) -> Moments:
@@ -50,7 +42,9 @@ def unions(parts: Moments, members: np.ndarray) -> Moments:
     """
     backend, xp = parts.backend, parts.backend.xp
     if parts.unit is not None:  # each union needs units of its own, which only `merge` chooses
-        chosen = ([pick(parts, index) for index in np.flatnonzero(row).tolist()] for row in members)
+        chosen = (
+            [parts.member(index) for index in np.flatnonzero(row).tolist()] for row in members
+        )
         return stack([reduce(Moments.merge, each) for each in chosen])
     marks, width = backend.put(members), parts.origin.shape[-1]
     counts, count = marks * parts.count, marks @ parts.count
@@ -75,7 +69,7 @@ def totals(groups: Sequence[Sequence[Moments]]) -> list[Moments]:
         return [reduce(Moments.merge, group) for group in groups]
     members = np.repeat(np.eye(len(merged)), [len(group) for group in merged], axis=1)
     stacked, places = unions(stack(parts), members), iter(range(len(merged)))
-    return [group[0] if len(group) == 1 else pick(stacked, next(places)) for group in groups]
+    return [group[0] if len(group) == 1 else stacked.member(next(places)) for group in groups]
 
 
 def merge(first: Moments | None, second: Moments | None) -> Moments | None:

@@ -14,13 +14,14 @@ import numpy as np
 
 from pcr_kernels import Array, Backend, spans
 
+from ..columns import Columns
 from ..moments import Moments, matrix_bytes
 from ..solvers import enough
 from .errors import Errors, Flips, from_moments, from_rows
 from .folds import Fold, is_partition
 from .path import Path, Training
 from .problem import Problem, Which
-from .stacks import merge, pick, stack, totals, unions
+from .stacks import merge, stack, totals, unions
 
 #: Up to this many folds keep their moments. More, as in leave-one-out, are measured as needed.
 KEPT_FOLDS = 32
@@ -125,7 +126,9 @@ class Validation:
         try:
             training = Training.of(joints, None, self.p, self.scale)
         except ValueError:  # some fold has too little weight, which `fold_path` mends or reports
-            return [self._alone(n, pick(joints, i), pick(tests, i)) for i, n in enumerate(numbers)]
+            return [
+                self._alone(n, joints.member(i), tests.member(i)) for i, n in enumerate(numbers)
+            ]
         routes = training.routes(self.most)
         # With rows at hand, a fold that the first route leaves unresolved goes back to them.
         routes = enough(routes, self.most) if self.problem is None else routes
@@ -140,11 +143,15 @@ class Validation:
 
         def member(i: int) -> Errors:
             if not accurate[i]:
-                return self._alone(numbers[i], pick(joints, i), pick(tests, i))
+                return self._alone(numbers[i], joints.member(i), tests.member(i))
             if clear[i] and self.flipping is None:
-                return pick(errors, i).up_to(lengths[i])
-            own, k = Training.of(pick(joints, i), None, self.p, self.scale), lengths[i]
-            path = Path(own.columns, own.targets, paths.vectors[i, :k, :], paths.slopes[i, :k, :])
+                return errors.member(i).up_to(lengths[i])
+            x, y = (
+                Columns(each.moments.member(i), each.scale)
+                for each in (paths.columns, paths.targets)
+            )
+            k = lengths[i]
+            path = Path(x, y, paths.vectors[i, :k, :], paths.slopes[i, :k, :])
             return self._from_rows(numbers[i], path)
 
         return [member(i) for i in range(len(numbers))]
