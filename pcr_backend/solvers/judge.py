@@ -17,8 +17,9 @@ from ..table import EPS32, EPS64, Table
 
 #: How many times its worst rounding error an eigenvalue must be, by the dtype of the results.
 MARGIN = {"float32": 1e2, "float64": 1e6}
-#: The same where there are no rows for a second try: two digits then serve better than none.
-LAST_MARGIN = 1e2
+#: The same, by the dtype of the products, where there are no rows for a second try. The usual
+#: error is a tenth of the worst, and two digits then serve better than none.
+LAST_MARGIN = {"float32": 10.0, "float64": 1e2}
 #: The share of the largest eigenvalue that even an SVD cannot tell from zero.
 SVD_NOISE = (100 * EPS64) ** 2
 

@@ -46,12 +46,12 @@ def _without_rows(
     columns: Columns, values: Array, vectors: Array, noise: Array, fast: Decomposition
 ) -> Decomposition:
     """Finish from the moments alone, and say so if that may leave out a real direction."""
-    xp, level = columns.backend.xp, judge.LAST_MARGIN * noise
+    xp, coarse = columns.backend.xp, columns.moments.error > PRODUCT_ERROR["float64"]
+    level = judge.LAST_MARGIN["float32" if coarse else "float64"] * noise
     possible = xp.arange(values.shape[-1], device=columns.backend.device)
     unresolved = (values <= level) & (possible < judge.highest_rank(columns)[..., None])
     notes: tuple[str, ...] = ()
     if xp.any(unresolved & (xp.maximum(values, noise) > _floor(columns, values, vectors))):
-        coarse = columns.moments.error > PRODUCT_ERROR["float64"]
         notes = (
             "Some directions were too small to resolve without a second pass over the rows "
             f"(under {float(xp.max(level)):.0e} on the correlation scale), and may count "
