@@ -7,7 +7,7 @@ import pytest
 from sklearn.datasets import load_breast_cancer, load_digits
 
 import pcr_backend as pcr
-from pcr_backend.files import replacing
+from pcr_backend._files import replacing
 from tests.support import ROOT, assert_close, low, to_numpy
 
 pytestmark = pytest.mark.filterwarnings("ignore:The noise of column")

@@ -1,39 +1,40 @@
 """PCA that tells you how many components to keep, and regression on them."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from . import rules
-    from .estimators.pca import PCA
-    from .estimators.pcr import PCR
+    from ._estimators.pca import PCA
+    from ._estimators.pcr import PCR
+    from ._estimators.saving import load, save
+    from ._spectrum import Spectrum, spectrum
     from .report import Report, retain
-    from .saving import load, save
-    from .spectra import Spectrum, spectrum
 
 __all__ = ["PCA", "PCR", "Report", "Spectrum", "load", "retain", "rules", "save", "spectrum"]
 __version__ = "0.1.0"
 
 # Names load on first use, so that the command and the PyTorch module never pay for scikit-learn.
 _MODULES = {
-    "PCA": "estimators.pca",
-    "PCR": "estimators.pcr",
-    "load": "saving",
-    "save": "saving",
+    "PCA": "_estimators.pca",
+    "PCR": "_estimators.pcr",
+    "load": "_estimators.saving",
+    "save": "_estimators.saving",
     "Report": "report",
-    "Spectrum": "spectra",
     "retain": "report",
-    "spectrum": "spectra",
+    "Spectrum": "_spectrum",
+    "spectrum": "_spectrum",
 }
 
+if not TYPE_CHECKING:  # where it would make every misspelt name valid
 
-def __getattr__(name: str) -> Any:
-    if name == "rules":
-        return import_module(".rules", __name__)
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    globals()[name] = value = getattr(import_module(f".{_MODULES[name]}", __name__), name)
-    return value
+    def __getattr__(name: str) -> object:
+        if name == "rules":
+            return import_module(".rules", __name__)
+        if name not in _MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        globals()[name] = value = getattr(import_module(f".{_MODULES[name]}", __name__), name)
+        return value
 
 
 def __dir__() -> list[str]:

@@ -10,12 +10,13 @@ from torch.nn.functional import linear
 
 from pcr_kernels import Array, backend_for
 
-from .choice import read_choice
-from .flags import check_flags
-from .projection import Projection
+from ._data.flags import check_flags
+from ._data.reading import is_stream
+from ._models.projection import Projection
+from ._models.selection import read_choice
+from ._sources.intake import Intake, batches
+from ._sources.pca_source import open_source
 from .rules import DEFAULT, Retention
-from .streams import batches, open_source
-from .table import is_stream
 
 __all__ = ["PCA"]
 
@@ -85,7 +86,7 @@ class PCA(nn.Module):
     def from_estimator(cls, estimator: Any) -> Self:
         """Return the layer that does what a fitted `pcr_backend.PCA` does."""
         model = estimator._model
-        layer = cls(estimator.n_components, scale=model.columns.scale, whiten=model.whiten)
+        layer = cls(estimator.n_components, scale=model.scaling.scale, whiten=model.whiten)
         return layer._adopt(model)
 
     def fit(
@@ -110,7 +111,9 @@ class PCA(nn.Module):
                 sample_weight = sample_weight.reshape(-1)
             x = _as_rows(x)
         device = self.fit_device or (self.weight.device if self.weight.is_cuda else None)
-        source = open_source(x, sample_weight, device=device, process_group=process_group)
+        source, _ = open_source(
+            Intake("error", device, False, process_group), x, sample_weight, None, "PCA.fit"
+        )
         choice = read_choice(self.n_components)
         model = Projection.fit(
             source, choice, scale=self.scale, whiten=self.whiten, process_group=process_group
@@ -143,25 +146,25 @@ class PCA(nn.Module):
         return f"in_features={self.n_features_in_}, out_features={self.n_components_}"
 
     def _adopt(self, model: Projection) -> Self:
-        chosen, found = model.chosen, model.chosen.decomposition
-        if chosen.counts.ndim:
+        selection, eig = model.selection, model.selection.decomposition
+        if selection.counts.ndim:
             raise ValueError("A layer holds one projection, but this fit is a stack of problems.")
-        forward, backward = model.forward(found.home.dtype), model.backward(found.home.dtype)
-        with found.backend.guard():
+        forward, backward = model.forward(eig.output.dtype), model.backward(eig.output.dtype)
+        with eig.backend.guard():
             arrays = {
                 "components_": model.vectors,
-                "mean_": model.columns.mean,
-                "explained_variance_": found.in_input_units(model.values),
-                "explained_variance_ratio_": found.shares(model.values),
+                "mean_": model.scaling.mean,
+                "explained_variance_": eig.in_input_units(model.values),
+                "explained_variance_ratio_": eig.shares(model.values),
                 "shift": forward.bias[0, :0] if forward.shift is None else forward.shift[0, :],
                 "weight": forward.matrix.mT,
                 "bias": forward.bias[0, :],
                 "inverse_weight": backward.matrix.mT,
             }
             tensors = {
-                name: _tensor(found.home.give(x, forward.dtype)) for name, x in arrays.items()
+                name: _tensor(eig.output.array(x, forward.dtype)) for name, x in arrays.items()
             }
-            self.retention_ = chosen.retention(found.home)
+            self.retention_ = selection.retention(eig.output)
         for name, tensor in tensors.items():
             self._replace(name, tensor, tensor.device)
         return self

@@ -6,8 +6,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import pcr_backend as pcr
-from pcr_backend.moments import measure
-from pcr_backend.table import read_table
+from pcr_backend._data.moments import measure
+from pcr_backend._data.reading import read_table
 
 from .support import assert_close, centred, low, needs_autocast, to_numpy, truth
 

@@ -74,7 +74,7 @@ def test_unknown_sizes_weights_and_stacks():
 def test_a_bad_value_is_located():
     x = X.copy()
     x[650, 7] = np.inf
-    with pytest.raises(ValueError, match=r"starts at row 600.*infinity in column 7 \(row 50\)"):
+    with pytest.raises(ValueError, match=r"infinity in column 7 \(row 650\)"):
         pcr.PCA(3).fit(da.from_array(x, (300, 12)))
     with pytest.raises(ValueError, match="a table of rows and columns is needed"):
         pcr.PCA(3).fit(da.from_array(X[0]))

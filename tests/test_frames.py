@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 import pcr_backend as pcr
-from pcr_backend.table import read_table
+from pcr_backend._data.reading import read_table
 
 from .support import assert_close, low, truth
 

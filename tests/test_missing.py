@@ -4,8 +4,8 @@ from scipy import sparse
 from sklearn.datasets import load_breast_cancer
 
 import pcr_backend as pcr
-from pcr_backend.missing import Imputer, for_fit
-from pcr_backend.table import read_table
+from pcr_backend._data.reading import read_table
+from pcr_backend._sources.missing import Imputer, for_fit
 
 from .support import assert_close, low, to_numpy, truth, with_spectrum
 
@@ -148,7 +148,7 @@ def test_what_cannot_be_filled_is_refused():
 
 
 def test_a_fill_that_does_not_settle_says_so(monkeypatch):
-    monkeypatch.setattr("pcr_backend.missing._ROUNDS", 2)
+    monkeypatch.setattr("pcr_backend._sources.missing._ROUNDS", 2)
     with pytest.warns(UserWarning, match="still moves"):
         pcr.PCA(2, missing="impute").fit(punched(low(40, 5, 2)))
 

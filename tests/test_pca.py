@@ -6,7 +6,7 @@ from scipy.stats import multivariate_normal
 from sklearn.decomposition import PCA as TheirPCA
 
 import pcr_backend as pcr
-from pcr_backend.table import read_table
+from pcr_backend._data.reading import read_table
 
 from .support import assert_close, centred, low, needs_float64, to_numpy, truth
 

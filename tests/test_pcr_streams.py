@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.model_selection import GroupKFold, PredefinedSplit
 
 import pcr_backend as pcr
-from pcr_backend.regression.blocks import cut_batch, folds_of
+from pcr_backend._models.regression.blocks import cut_batch, folds_of
 from pcr_kernels import Backend
 
 from .support import assert_close

@@ -6,7 +6,7 @@ import pytest
 from sklearn.model_selection import PredefinedSplit
 
 import pcr_backend as pcr
-from pcr_backend.projection import Projection
+from pcr_backend._models.projection import Projection
 
 from .support import assert_close, low, needs_float64, truth, with_spectrum
 from .test_pcr import problem

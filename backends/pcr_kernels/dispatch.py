@@ -60,13 +60,13 @@ def backend_on(device: object, own: Backend) -> Backend:
         )
     if name[0] == "cuda" and own.card:
         return own
-    found = _cuda(int(name[1]) if name[1] else None, own)
-    if found is None:
+    backend = _cuda(int(name[1]) if name[1] else None, own)
+    if backend is None:
         raise RuntimeError(
             f"device={device!r} needs a CUDA GPU and a build of PyTorch or CuPy that sees it, and "
             "none was found. Use device='auto' to fall back to the CPU."
         )
-    return found
+    return backend
 
 
 def _cuda(index: int | None, own: Backend) -> Backend | None:

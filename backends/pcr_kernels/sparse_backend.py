@@ -76,9 +76,9 @@ class SparseBackend(NumpyBackend):
 
     def project_columns(self, x: Array, mean: Array, left: Array) -> Array:
         x, rest = _partly_centred(x, mean)
-        found = self._times(x.T, left.T, np.zeros((1, len(left))), "float64").T
-        found -= left.sum(axis=1, keepdims=True) * rest
-        return found
+        product = self._times(x.T, left.T, np.zeros((1, len(left))), "float64").T
+        product -= left.sum(axis=1, keepdims=True) * rest
+        return product
 
     def affordable_products(self, x: Array, width: int) -> int:
         """How many products with ``width`` vectors take as long as the exact decomposition."""

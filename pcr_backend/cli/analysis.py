@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..choice import check_count, choose
-from ..missing import Imputer, apply, for_fit
-from ..projection import Projection
-from ..regression.curve import METHODS
+from .._data.reading import read_table
+from .._data.table import Table as Rows
+from .._models.projection import Projection
+from .._models.regression.curve import METHODS
+from .._models.selection import choose
+from .._sources.missing import Imputer, apply, for_fit
+from .._spectrum import Spectrum, spectrum
 from ..report import Report, retain
 from ..rules import DEFAULT, Rule, Variance, resolve
-from ..spectra import Spectrum, spectrum
-from ..table import Table as Rows
-from ..table import read_table
 from . import target
 from .cells import Numbers
 from .columns import listing
@@ -29,7 +29,7 @@ from .summary import Summary, plural
 from .table import Table
 
 if TYPE_CHECKING:
-    from ..estimators.pcr import PCR
+    from .._estimators.pcr import PCR
 
 
 def analyse(options: Namespace, scratch: Path, drafts: dict[str, Path], summary: Summary) -> None:
@@ -41,22 +41,22 @@ def analyse(options: Namespace, scratch: Path, drafts: dict[str, Path], summary:
     values = gathered.rows(scratch / "rows", whole=bool(whole))
     x = unfilled = imputer = regression = None
     if options.n_samples is not None:
-        found = _of_matrix(values, options)
+        fitted = _of_matrix(values, options)
     elif isinstance(values, Iterator):
         stream = (_named(batch, table, options) for batch in values)
-        found = spectrum(stream, scale=not options.covariance)
+        fitted = spectrum(stream, scale=not options.covariance)
     else:
         _refuse_matrix(values)
         x = _named(values, table, options)
         if options.missing == "impute":
             unfilled = x
             x, imputer = for_fit(x, "impute", None)
-        found = spectrum(x, scale=not options.covariance)
+        fitted = spectrum(x, scale=not options.covariance)
     summary.add_table(table)
     if options.n_samples is None:
         summary.add_gaps(gathered)
 
-    report, k = _judge(found, choice, table.features, summary)
+    report, k = _judge(fitted, choice, table.features, summary)
     if options.target is not None:
         assert isinstance(values, np.ndarray)
         fit = target.Fitter(x, unfilled, values[:, -1], gathered.groups, options)
@@ -73,8 +73,8 @@ def analyse(options: Namespace, scratch: Path, drafts: dict[str, Path], summary:
             regression = fit(k or choice)
         # Where a rule keeps nothing, the library falls back on a share of the variance.
         kept = k or (1 if regression is not None else choice or resolve(DEFAULT))
-        with found._decomposition.backend.guard():
-            model = Projection.of(choose(iter([found._decomposition]), kept), whiten=False)
+        with fitted._decomposition.backend.guard():
+            model = Projection.of(choose(iter([fitted._decomposition]), kept), whiten=False)
         for message in model.warnings:
             summary.note(message)
         _write(drafts, table, model, regression, imputer, options)
@@ -94,7 +94,7 @@ def _read_choice(options: Namespace) -> Any:
 
 def _named(values: Numbers, table: Table, options: Namespace) -> Rows:
     rows = read_table(values[:, : len(table.features)], device=options.device)
-    return replace(rows, home=replace(rows.home, names=tuple(table.features)))
+    return replace(rows, output=replace(rows.output, names=tuple(table.features)))
 
 
 def _refuse_matrix(values: Numbers) -> None:
@@ -114,25 +114,25 @@ def _of_matrix(values: Numbers | Iterator[Numbers], options: Namespace) -> Spect
     return Spectrum.from_covariance(matrix, options.n_samples, scale=not options.covariance)
 
 
-def _judge(found: Spectrum, choice: Any, names: list[str], summary: Summary) -> tuple[Report, int]:
+def _judge(fitted: Spectrum, choice: Any, names: list[str], summary: Summary) -> tuple[Report, int]:
     """Run the rules, add their report to the summary, and return it with the count to keep."""
-    report, rule = retain(found), choice if isinstance(choice, Rule) else None
+    report, rule = retain(fitted), choice if isinstance(choice, Rule) else None
     if rule is not None:
-        result = rule(found)
+        result = rule(fitted)
         skipped = {name: why for name, why in report.skipped.items() if name != rule.name}
-        report = Report(found, {**report, rule.name: result}, skipped)
+        report = Report(fitted, {**report, rule.name: result}, skipped)
         report.recommendation = result
-    columns = found._decomposition.columns
+    columns = fitted._decomposition.scaling
     assert columns is not None
     constant = np.array(names)[~columns.backend.to_numpy(columns.varies)].tolist()
     if constant:
         summary.note(f"Constant, and so without weight in any component: {listing(constant)}.")
     summary.say("", in_command_terms(str(report)))
     summary.fields |= {
-        "n_samples": found.n_samples,
-        "matrix": found.matrix,
-        "eigenvalues": found.eigenvalues.tolist(),
-        "explained_variance_ratio": found.explained_variance_ratio.tolist(),
+        "n_samples": fitted.n_samples,
+        "matrix": fitted.matrix,
+        "eigenvalues": fitted.eigenvalues.tolist(),
+        "explained_variance_ratio": fitted.explained_variance_ratio.tolist(),
         "rules": report.counts,
         "skipped_rules": report.skipped,
         "rule": report.recommendation.rule,
@@ -141,8 +141,8 @@ def _judge(found: Spectrum, choice: Any, names: list[str], summary: Summary) -> 
         summary.note(message)
     if not isinstance(choice, int):
         return report, report.n_components
-    check_count(choice, found._decomposition)
-    share = found.explained_variance_ratio[:choice].sum()
+    fitted._decomposition.check_count(choice)
+    share = fitted.explained_variance_ratio[:choice].sum()
     summary.say(f"Kept, as asked: {plural(choice, 'component')}, with {share:.0%} of the variance.")
     summary.fields["rule"] = None
     return report, choice
@@ -160,20 +160,20 @@ def _write(
     if regression is not None:
         regression.missing, regression._state.imputer = missing, imputer
     if "loadings" in drafts:
-        write_loadings(drafts["loadings"], table, Spectrum(model.chosen.decomposition), model.k)
+        write_loadings(drafts["loadings"], table, Spectrum(model.selection.decomposition), model.k)
     if "scores" in drafts:
 
         def score(values: Numbers) -> Numbers:
             rows = _named(values, table, options)
-            scores = apply(model.forward(rows.home.dtype), rows, missing, imputer)
+            scores = apply(model.forward(rows.output.dtype), rows, missing, imputer)
             predicted = [] if regression is None else [regression.predict(rows)]
             return np.column_stack([scores, *predicted])
 
         names = component_names(model.k) + ["predicted"] * (regression is not None)
         write_scores(drafts["scores"], table, table.batches("Scoring"), names, score)
     if "save" in drafts:
-        from ..estimators.pca import PCA
-        from ..saving import save
+        from .._estimators.pca import PCA
+        from .._estimators.saving import save
 
         pca = PCA(model.k, scale=not options.covariance, missing=missing)._adopt(model, imputer)
         save(pca if regression is None else regression, drafts["save"])

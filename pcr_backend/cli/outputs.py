@@ -9,7 +9,7 @@ from pathlib import Path
 
 import polars as pl
 
-from ..files import replacing
+from .._files import replacing
 from .cells import Cells, Numbers, series
 
 _SHEET_ROWS, _SHEET_COLUMNS = 1_048_576, 16_384

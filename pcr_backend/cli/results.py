@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
+from .._spectrum import Spectrum
 from ..report import Report
-from ..spectra import Spectrum
 from .cells import Numbers
 from .gather import Gathered
 from .outputs import frame, write_table
@@ -20,7 +20,7 @@ from .summary import Summary, plural
 from .table import Table
 
 if TYPE_CHECKING:
-    from ..estimators.pcr import PCR
+    from .._estimators.pcr import PCR
 
 
 def component_names(k: int) -> list[str]:
@@ -47,10 +47,10 @@ def draw(path: Path, report: Report, regression: PCR | None) -> None:
     pyplot.close(figure)
 
 
-def write_loadings(path: Path, table: Table, found: Spectrum, k: int) -> None:
+def write_loadings(path: Path, table: Table, fitted: Spectrum, k: int) -> None:
     """Write each column's weight in each component, and then its correlation with each."""
     names = component_names(k)
-    numbers = np.hstack([found.loadings(k), found.loadings(k, kind="correlations")])
+    numbers = np.hstack([fitted.loadings(k), fitted.loadings(k, kind="correlations")])
     features = np.array(table.features, dtype=object)[:, None]
     names += [f"{name}_correlation" for name in names]
     write_table(path, [frame(["feature"], features, names, numbers)])
@@ -81,8 +81,8 @@ def apply_model(
     options: Namespace, scratch: Path, drafts: dict[str, Path], summary: Summary
 ) -> None:
     """Write the scores, or the predictions, that a saved model gives a table's rows."""
-    from ..estimators.pca import PCA
-    from ..saving import load
+    from .._estimators.pca import PCA
+    from .._estimators.saving import load
 
     model = load(options.model)
     can_fill = model.missing == "impute"

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..regression.curve import METHODS
+from .._models.regression.curve import METHODS
 from ..report import Report
 from ..report.text import Grid
 from .cells import Cells, Numbers
@@ -16,7 +16,7 @@ from .summary import Summary, plural
 from .table import Table
 
 if TYPE_CHECKING:
-    from ..estimators.pcr import PCR
+    from .._estimators.pcr import PCR
 
 _FIRST_ROWS = 12  # of the curve, besides the counts that a rule picks
 
@@ -32,7 +32,7 @@ class Fitter:
     options: Namespace
 
     def __call__(self, n_components: Any) -> PCR:
-        from ..estimators.pcr import PCR
+        from .._estimators.pcr import PCR
 
         model = PCR(n_components, cv=self.options.cv or 10, scale=not self.options.covariance)
         x = self.x

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from pcr_kernels import Array
 
-from ..decomposition import Decomposition
-from ..rules.correlations import correlation_matrix, has_full_rank, inverse_correlations
+from .._noise.correlations import correlation_matrix, has_full_rank, inverse_correlations
+from .._solvers.decomposition import Decomposition
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,19 +25,19 @@ class Sphericity:
     p_value: Array
 
 
-def adequacy(found: Decomposition) -> tuple[Kmo, Sphericity] | tuple[None, None]:
+def adequacy(eig: Decomposition) -> tuple[Kmo, Sphericity] | tuple[None, None]:
     """Both measures, which exist only where the varying columns' correlations have an inverse."""
     from scipy.special import chdtrc
 
-    backend, xp, columns, give = found.backend, found.xp, found.columns, found.home.give
-    if columns is None or not columns.moments.full:
+    backend, xp, scaling, give = eig.backend, eig.xp, eig.scaling, eig.output.array
+    if scaling is None or not scaling.moments.full:
         return None, None
-    if not xp.all(has_full_rank(found) & (found.rank > 1) & (found.n > found.p)):
+    if not xp.all(has_full_rank(eig) & (eig.rank > 1) & (eig.n > eig.p)):
         return None, None
-    inverse, _, sound = inverse_correlations(found, columns)
+    inverse, _, sound = inverse_correlations(eig, scaling)
     if not sound.all():
         return None, None
-    matrix, diagonal = correlation_matrix(columns), xp.linalg.diagonal(inverse)
+    matrix, diagonal = correlation_matrix(scaling), xp.linalg.diagonal(inverse)
     plain = xp.clip(backend.column_squares(matrix) - 1, min=0.0)
     partial = ((inverse * inverse) @ (1 / diagonal)[..., None])[..., 0] / diagonal - 1
     both = plain + xp.clip(partial, min=0.0)
@@ -46,10 +46,10 @@ def adequacy(found: Decomposition) -> tuple[Kmo, Sphericity] | tuple[None, None]
         return give(xp.where(part > 1e-12, part / whole, 0.0))
 
     kmo = Kmo(share(xp.sum(plain, axis=-1), xp.sum(both, axis=-1)), share(plain, both))
-    p = found.p
-    statistic = xp.abs((found.n - 1 - (2 * p + 5) / 6) * xp.linalg.slogdet(matrix)[1])
+    p = eig.p
+    statistic = xp.abs((eig.n - 1 - (2 * p + 5) / 6) * xp.linalg.slogdet(matrix)[1])
     freedom = p * (p - 1) / 2
     chance = backend.put(chdtrc(backend.to_numpy(freedom), backend.to_numpy(statistic)))
     return kmo, Sphericity(
-        give(statistic), found.home.give_count(xp.astype(freedom, xp.int64)), give(chance)
+        give(statistic), eig.output.count(xp.astype(freedom, xp.int64)), give(chance)
     )

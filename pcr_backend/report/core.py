@@ -12,11 +12,10 @@ import numpy as np
 
 from pcr_kernels import Array
 
-from .. import solvers
-from ..decomposition import Decomposition
+from .._noise.correlations import units_dominate
+from .._solvers.decomposition import Decomposition
+from .._spectrum import Spectrum, complete_spectrum
 from ..rules import DEFAULT, RULES, NotApplicableError, Retention, Rule, resolve
-from ..rules.correlations import units_dominate
-from ..spectra import Spectrum, spectrum
 from .adequacy import Kmo, Sphericity, adequacy
 from .text import Summary, on_host
 
@@ -43,7 +42,7 @@ class Report(Mapping[str, Retention]):
         self.spectrum, self._results, self.skipped = judged, results, skipped
 
     @property
-    def _found(self) -> Decomposition:
+    def _eig(self) -> Decomposition:
         return self.spectrum._decomposition
 
     @cached_property
@@ -53,9 +52,9 @@ class Report(Mapping[str, Retention]):
             if each.rule == DEFAULT:
                 return each
         try:
-            return _apply(RULES[DEFAULT], self._found)
+            return _apply(RULES[DEFAULT], self._eig)
         except NotApplicableError:  # the rows are gone, but the eigenvalues can still be read
-            return _apply(RULES[DEFAULT], replace(self._found, columns=None))
+            return _apply(RULES[DEFAULT], replace(self._eig, scaling=None))
 
     @property
     def n_components(self) -> Array:
@@ -70,15 +69,15 @@ class Report(Mapping[str, Retention]):
     @cached_property
     def warnings(self) -> tuple[str, ...]:
         """What a reader should know before trusting the counts."""
-        found = self._found
+        eig = self._eig
         said = [text for each in (self.recommendation, *self.values()) for text in each.warnings]
-        with found.backend.guard():
-            if not said and np.any(units_dominate(found.on_host)):
+        with eig.backend.guard():
+            if not said and np.any(units_dominate(eig.on_host)):
                 said.append(
                     "A few columns hold most of the variance, and so decide the leading "
                     "components. If that is only their units, use scale=True."
                 )
-        return tuple(dict.fromkeys([*found.notes, *said]))
+        return tuple(dict.fromkeys([*eig.notes, *said]))
 
     @property
     def kmo(self) -> Kmo | None:
@@ -92,8 +91,8 @@ class Report(Mapping[str, Retention]):
 
     @cached_property
     def _adequacy(self) -> tuple[Kmo | None, Sphericity | None]:
-        with self._found.backend.guard():
-            return adequacy(self._found)
+        with self._eig.backend.guard():
+            return adequacy(self._eig)
 
     def to_frame(self, library: str | None = None) -> Any:
         """Return a data frame of ``rule``, ``n_components``, ``variance_kept`` and ``reason``.
@@ -104,7 +103,7 @@ class Report(Mapping[str, Retention]):
         if library not in (None, "pandas", "polars"):
             raise ValueError(f"library={library!r} is unknown. Use 'pandas' or 'polars'.")
         if library is None:
-            polars = self._found.home.frames == "polars" or not find_spec("pandas")
+            polars = self._eig.output.frames == "polars" or not find_spec("pandas")
             library = "polars" if polars else "pandas"
         summary = Summary(self)
         rows: list[tuple[Any, ...]] = [
@@ -117,7 +116,7 @@ class Report(Mapping[str, Retention]):
         rows += [(name, None, None, None, why) for name, why in self.skipped.items()]
         names = ["rule", "problem", "n_components", "variance_kept", "reason"]
         columns = dict(zip(names, map(list, zip(*rows, strict=True)), strict=True))
-        if not self._found.n.ndim:
+        if not self._eig.n.ndim:
             del columns["problem"]
         frame = import_module(library).DataFrame(columns)
         if library == "polars":
@@ -173,28 +172,26 @@ def retain(x: Any, /, *, rules: Any = None, **options: Any) -> Report:
         Those of `spectrum`, such as ``scale=True``.
     """
     chosen = RULES if rules is None else _named(rules)
-    if isinstance(x, Spectrum) and options:
-        raise TypeError(f"A Spectrum is computed already, so {', '.join(options)} cannot be set.")
-    judged = _completed(x if isinstance(x, Spectrum) else spectrum(x, **options))
-    found = judged._decomposition
+    judged = complete_spectrum(x, options)
+    eig = judged._decomposition
     if rules is not None:
-        return Report(judged, {name: _apply(rule, found) for name, rule in chosen.items()}, {})
+        return Report(judged, {name: _apply(rule, eig) for name, rule in chosen.items()}, {})
     results, skipped = {}, {}
-    with found.backend.guard():
+    with eig.backend.guard():
         for name, rule in chosen.items():
             try:
-                if rule.cost(found) * prod(found.n.shape) > _CHEAP:
+                if rule.cost(eig) * prod(eig.n.shape) > _CHEAP:
                     skipped[name] = "it is slow at this size, so ask for it by name"
                 else:
-                    results[name] = rule.present(rule.verdict_on(found), found)
+                    results[name] = rule.present(rule.verdict_on(eig), eig)
             except NotApplicableError as why:
                 skipped[name] = str(why)
     return Report(judged, results, skipped)
 
 
-def _apply(rule: Rule, found: Decomposition) -> Retention:
-    with found.backend.guard():
-        return rule.present(rule.judge(found), found)
+def _apply(rule: Rule, eig: Decomposition) -> Retention:
+    with eig.backend.guard():
+        return rule.present(rule.checked_verdict(eig), eig)
 
 
 def _named(rules: Any) -> dict[str, Rule]:
@@ -215,20 +212,3 @@ def _named(rules: Any) -> dict[str, Rule]:
     if not named:
         raise ValueError(f"rules is empty. Leave it out, or choose from {', '.join(RULES)}.")
     return named
-
-
-def _completed(given: Spectrum) -> Spectrum:
-    """Resolve every eigenvalue, where a fit stopped at the leading ones."""
-    found, columns = given._decomposition, given._decomposition.columns
-    if found.complete or columns is None:
-        return given
-    if found.table is None and not columns.moments.full:
-        raise ValueError(
-            "This spectrum holds only the leading eigenvalues, and rules need them all. "
-            "Give retain the data instead."
-        )
-    with found.backend.guard():
-        if columns.moments.full:
-            return Spectrum(solvers.complete(solvers.routes_for(columns, found.table)))
-        assert found.table is not None
-        return Spectrum(solvers.complete(solvers.routes(found.table, columns.scale)))

@@ -15,7 +15,7 @@ try:
 except ImportError as error:
     raise ImportError("Plots need matplotlib: pip install 'pcr-backend[plot]'.") from error
 
-from ..spectra import Spectrum
+from .._spectrum import Spectrum
 from .text import Summary, on_host
 
 if TYPE_CHECKING:
@@ -156,8 +156,8 @@ def _cumulative(report: "Report", ax: Axes | None) -> Axes:
 def _loadings(report: "Report", ax: Axes | None, n_components: int | None = None) -> Axes:
     spectrum = report.spectrum
     k = min(max(report.n_components, 1), 12) if n_components is None else n_components
-    found, p = spectrum._decomposition, spectrum.n_features
-    unlabelled = Spectrum(replace(found, home=replace(found.home, frames=None)))
+    eig, p = spectrum._decomposition, spectrum.n_features
+    unlabelled = Spectrum(replace(eig, output=replace(eig.output, frames=None)))
     loadings = on_host(unlabelled.loadings(k, kind="correlations"))
     # Among many columns, only those that some component speaks for can be read.
     strongest = np.argsort(-np.abs(loadings).max(axis=1), kind="stable")

@@ -2,8 +2,11 @@
 
 from typing import Any
 
+from .._noise.counting import leading_run
+from .._noise.verdict import NotApplicableError, Verdict
+from .._solvers.decomposition import Decomposition
 from .auto import Auto
-from .base import NotApplicableError, Retention, Rule, Verdict
+from .base import Retention, Rule
 from .custom import Custom
 from .factor_models import BaiNg, EigenvalueRatio, Onatski
 from .likelihood import Bartlett, Minka
@@ -23,6 +26,7 @@ __all__ = [
     "Bartlett",
     "BrokenStick",
     "Custom",
+    "Decomposition",
     "DeterministicParallel",
     "EigenvalueRatio",
     "Elbow",
@@ -47,6 +51,7 @@ __all__ = [
     "TracyWidom",
     "Variance",
     "Verdict",
+    "leading_run",
     "resolve",
 ]
 

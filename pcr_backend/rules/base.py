@@ -8,29 +8,13 @@ from typing import Any, ClassVar
 
 from pcr_kernels import Array, backend_for, host
 
-from ..columns import Columns
-from ..decomposition import Decomposition
-from ..table import Table
+from .._noise.counting import leading_run as leading_run  # the manual names it here
+from .._noise.verdict import NotApplicableError, Verdict
+from .._solvers.decomposition import Decomposition
+from .._spectrum import complete_spectrum
 
 # Up to this many eigenvalues, NumPy finishes an operation sooner than a GPU launches one.
 _FEW_VALUES = 2048
-
-
-class NotApplicableError(ValueError):
-    """A rule cannot judge this input. The message says why."""
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Verdict:
-    """A rule's decision, as it computes it: float64 arrays, on the device or on the host."""
-
-    count: Array  # (...), integer
-    observed: Array  # (..., k)
-    threshold: Array | None  # broadcasts to `observed`
-    reason: str
-    measure: str = "eigenvalue"  # what `observed` is
-    start: int = 1  # the number of components that the first of `observed` stands for
-    warnings: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)  # == on arrays is elementwise
@@ -66,49 +50,49 @@ class Rule(ABC):
         """Whether moments are not enough, so that the rule cannot judge a stream."""
         return False
 
-    def cost(self, found: Decomposition, /) -> float:
+    def cost(self, eig: Decomposition, /) -> float:
         """Roughly the multiply-adds that one problem takes, where that can exceed a fit's."""
         return 0.0
 
     @abstractmethod
-    def decide(self, found: Decomposition, /) -> Verdict:
+    def decide(self, eig: Decomposition, /) -> Verdict:
         """Judge every problem in ``found`` at once."""
 
-    def verdict_on(self, found: Decomposition, /) -> Verdict:
+    def verdict_on(self, eig: Decomposition, /) -> Verdict:
         """`decide`, wherever that is quicker."""
-        few = prod(found.values.shape) <= _FEW_VALUES
-        moves = self.eigenvalues_only and few and found.backend.on_gpu
-        return self.decide(found.on_host if moves else found)
+        few = prod(eig.values.shape) <= _FEW_VALUES
+        moves = self.eigenvalues_only and few and eig.backend.on_gpu
+        return self.decide(eig.on_host if moves else eig)
 
-    def judge(self, found: Decomposition, /) -> Verdict:
+    def checked_verdict(self, eig: Decomposition, /) -> Verdict:
         """`verdict_on`, with the rule's name in the error if it does not apply."""
         try:
-            return self.verdict_on(found)
+            return self.verdict_on(eig)
         except NotApplicableError as why:
             raise NotApplicableError(f"The rule {self.name!r} does not apply: {why}.") from None
 
     def __call__(self, x: Any, /, **options: Any) -> Retention:
         """Apply this rule alone. ``options`` are those of `spectrum`."""
-        from ..report import retain
+        eig = complete_spectrum(x, options)._decomposition
+        with eig.backend.guard():
+            return self.present(self.checked_verdict(eig), eig)
 
-        return retain(x, rules=[self], **options)[self.name]
-
-    def present(self, verdict: Verdict, found: Decomposition) -> Retention:
+    def present(self, verdict: Verdict, eig: Decomposition) -> Retention:
         """Return a verdict as the user gets it."""
-        home, count = found.home, host.put(verdict.count, "int64")
+        output, count = eig.output, host.put(verdict.count, "int64")
         if backend_for(verdict.observed).is_host:
-            found = found.on_host
+            eig = eig.on_host
 
         def give(curve: Array) -> Array:
-            curve = found.backend.copy(found.xp.broadcast_to(curve, verdict.observed.shape))
+            curve = eig.backend.copy(eig.xp.broadcast_to(curve, verdict.observed.shape))
             if verdict.measure == "eigenvalue":
-                curve = found.in_input_units(curve)
-            return home.give(curve)
+                curve = eig.in_input_units(curve)
+            return output.array(curve)
 
         none = not count.any()
         return Retention(
             rule=self.name,
-            n_components=home.give_count(count),
+            n_components=output.count(count),
             observed=give(verdict.observed),
             threshold=None if verdict.threshold is None else give(verdict.threshold),
             measure=verdict.measure,
@@ -134,81 +118,11 @@ class Bounded(Rule):
         if self.max_components is not None:
             check_whole("max_components", self.max_components)
 
-    def bound(self, found: Decomposition, default: Array, limit: Array) -> Array:
+    def bound(self, eig: Decomposition, default: Array, limit: Array) -> Array:
         """The bound that was asked for, or ``default``, within 0 and ``limit``: all (..., 1)."""
-        xp = found.xp
+        xp = eig.xp
         asked = default if self.max_components is None else xp.full_like(limit, self.max_components)
         return xp.clip(xp.minimum(asked, limit), min=0.0)
-
-
-def leading_run(found: Decomposition, passes: Array) -> Array:
-    """Count the components, within the rank, before the first that fails."""
-    xp = found.xp
-    misses = xp.cumulative_sum(xp.astype(~passes, xp.int32), axis=-1)
-    return xp.minimum(xp.count_nonzero(misses == 0, axis=-1), found.rank)
-
-
-def above(found: Decomposition, level: Array, what: str) -> Verdict:
-    """Keep the leading eigenvalues that exceed ``level``."""
-    count = leading_run(found, found.exceeds(found.values, level))
-    reason = f"those above {what}"
-    return Verdict(count=count, observed=found.values, threshold=level, reason=reason)
-
-
-def first_peak(found: Decomposition, heights: Array) -> Array:
-    """Return the index of the largest of some heights, none negative. Ties go to the first."""
-    xp = found.xp
-    lower = found.exceeds(xp.max(heights, axis=-1, keepdims=True), heights)
-    return xp.astype(xp.argmin(xp.astype(lower, xp.int8), axis=-1), found.rank.dtype)
-
-
-def searched(found: Decomposition, curve: Array, most: Array) -> tuple[Array, Array]:
-    """Cut a curve that starts at k = 0 after ``most`` (..., 1), and say where it has a value.
-
-    Where it has none, as past one problem's own limit in a stack, it is set to 0.
-    """
-    xp = found.xp
-    curve = curve[..., : max(int(backend_for(most).xp.max(most)), 0) + 1]
-    valid = (found.backend.arange(0, curve.shape[-1]) <= found.backend.put(most)) & xp.isfinite(
-        curve
-    )
-    return xp.where(valid, curve, 0.0), valid
-
-
-def following(found: Decomposition, values: Array) -> Array:
-    """Return the value after each one, and 0 after the last."""
-    return found.xp.concat([values[..., 1:], found.xp.zeros_like(values[..., :1])], axis=-1)
-
-
-def tail_sums(found: Decomposition, values: Array) -> Array:
-    """Return the sum of each value and those after it."""
-    xp = found.xp
-    return xp.flip(xp.cumulative_sum(xp.flip(values, axis=-1), axis=-1), axis=-1)
-
-
-def value_at(found: Decomposition, values: Array, index: Array) -> Array:
-    """Return ``values[..., index]`` for each problem, with the index held within bounds."""
-    xp = found.xp
-    index = xp.clip(xp.astype(index, xp.int64), 0, values.shape[-1] - 1)
-    return xp.take_along_axis(values, index, axis=-1)
-
-
-def columns_of(found: Decomposition) -> Columns:
-    """Return the columns, for a rule that needs eigenvectors or decomposes the table again."""
-    if found.columns is None:
-        raise NotApplicableError("it needs the eigenvectors, not the eigenvalues alone")
-    if found.table is None and not found.columns.moments.full:
-        raise NotApplicableError("it needs a wide table's rows, and this fit let go of them")
-    return found.columns
-
-
-def rows_of(found: Decomposition) -> tuple[Table, Columns]:
-    """Return the table itself, for a rule that `needs_rows`."""
-    if found.table is None or found.columns is None:
-        raise NotApplicableError("it needs the rows themselves: give it the whole table")
-    if found.table.weights is not None:
-        raise NotApplicableError("it resamples rows, which cannot be done with sample_weight")
-    return found.table, found.columns
 
 
 def check_share(name: str, value: Any) -> None:

@@ -4,9 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from ..decomposition import Decomposition
-from ..table import read_array
-from .base import Rule, Verdict
+from .._data.reading import read_array
+from .._noise.verdict import Verdict
+from .._solvers.decomposition import Decomposition
+from .._spectrum import Spectrum
+from .base import Rule
 
 
 @dataclass(frozen=True)
@@ -22,25 +24,23 @@ class Custom(Rule):
     def name(self) -> str:
         return getattr(self.function, "__name__", type(self.function).__name__).strip("<>")
 
-    def decide(self, found: Decomposition, /) -> Verdict:
-        from ..spectra import Spectrum
-
-        xp, answer = found.xp, self.function(Spectrum(found))
+    def decide(self, eig: Decomposition, /) -> Verdict:
+        xp, answer = eig.xp, self.function(Spectrum(eig))
         refusal = ValueError(
             f"The rule {self.name!r} returned {answer!r}, but a whole number of components is "
             "needed, not negative: one, or one for each stacked problem."
         )
         try:
-            count = found.backend.put(read_array(answer).data)
+            count = eig.backend.put(read_array(answer).data)
         except (TypeError, ValueError) as error:
             raise refusal from error
         whole = xp.all((count >= 0) & (count == xp.floor(count)))
-        if not whole or tuple(count.shape) not in ((), tuple(found.rank.shape)):
+        if not whole or tuple(count.shape) not in ((), tuple(eig.rank.shape)):
             raise refusal
-        count = xp.minimum(count, xp.astype(found.rank, xp.float64))
+        count = xp.minimum(count, xp.astype(eig.rank, xp.float64))
         return Verdict(
-            count=xp.astype(count, found.rank.dtype),
-            observed=found.values,
+            count=xp.astype(count, eig.rank.dtype),
+            observed=eig.values,
             threshold=None,
             reason="the answer of your own function",
         )

@@ -7,14 +7,15 @@ import numpy as np
 
 from pcr_kernels import host
 
-from ..columns import Columns
-from ..decomposition import Decomposition
-from .base import SpectralRule, Verdict
-from .correlations import correlation_matrix, precision
-from .noise import amend, noiseless
+from .._data.scaling import Scaling
+from .._noise.correlations import correlation_matrix, precision
+from .._noise.laws import noiseless
+from .._noise.verdict import Verdict, amend
+from .._solvers.decomposition import Decomposition
+from .base import SpectralRule
 
 # A report's rules share these eigensolves.
-_subset_values: WeakKeyDictionary[Columns, list[np.ndarray]] = WeakKeyDictionary()
+_subset_values: WeakKeyDictionary[Scaling, list[np.ndarray]] = WeakKeyDictionary()
 
 
 class NoiseRule(SpectralRule):
@@ -26,39 +27,39 @@ class NoiseRule(SpectralRule):
     one under a constraint on all columns alike, such as rows that sum to 0.
     """
 
-    def verdict_on(self, spectrum: Decomposition, /) -> Verdict:
-        verdict, local, columns = super().verdict_on(spectrum), spectrum.on_host, spectrum.columns
-        if columns is None or not columns.moments.full:
+    def verdict_on(self, eig: Decomposition, /) -> Verdict:
+        verdict, local, scaling = super().verdict_on(eig), eig.on_host, eig.scaling
+        if scaling is None or not scaling.moments.full:
             return verdict
-        tall = local.p < columns.moments.on_host.rows
+        tall = local.p < scaling.moments.on_host.rows
         dependent = (local.rank < local.p) & tall & ~noiseless(local)
         if not np.any(dependent):
             return verdict
-        if columns not in _subset_values:
-            _subset_values[columns] = _independent_spectra(local, columns)
+        if scaling not in _subset_values:
+            _subset_values[scaling] = _independent_spectra(local, scaling)
         least = given = host.put(verdict.count, "int64")
-        for values in _subset_values[columns]:
+        for values in _subset_values[scaling]:
             # A plain eigensolve serves only where it resolves every eigenvalue.
-            clear = values > precision(columns) * values[..., :1]
+            clear = values > precision(scaling) * values[..., :1]
             usable = dependent & np.all(clear | ~local.within_rank, axis=-1)
             values = np.where(usable[..., None] & local.within_rank, values, local.values)
             p = np.where(usable, local.rank, local.p)
             subset = replace(local, values=values, total=values.sum(axis=-1), p=p)
             least = np.minimum(least, self.decide(subset).count)
-        place = local if isinstance(verdict.observed, np.ndarray) else spectrum
+        place = local if isinstance(verdict.observed, np.ndarray) else eig
         why = "the count without the columns that are made from others"
         return amend(place, verdict, least < given, place.backend.put(least, "int64"), why)
 
 
-def _independent_spectra(local: Decomposition, columns: Columns) -> list[np.ndarray]:
+def _independent_spectra(local: Decomposition, scaling: Scaling) -> list[np.ndarray]:
     """Return the eigenvalues of a few subsets of the columns, each as large as the rank.
 
     Which column of a dependent set is the derived one cannot be known. It is most often the last,
     the largest or the smallest, so each of those is left out in turn.
     """
-    backend, own = columns.backend, columns.on_host
-    ridge = max(precision(columns), 1e-11) * local.n_features  # no eigenvalue is off by more
-    correlations = host.put(correlation_matrix(columns, ridge))
+    backend, own = scaling.backend, scaling.on_host
+    ridge = max(precision(scaling), 1e-11) * local.n_features  # no eigenvalue is off by more
+    correlations = host.put(correlation_matrix(scaling, ridge))
     by_size = np.argsort(own.deviation, kind="stable")
     subsets = {}
     for order in (np.sort(by_size), by_size, by_size[..., ::-1]):
@@ -69,5 +70,5 @@ def _independent_spectra(local: Decomposition, columns: Columns) -> list[np.ndar
         pivots = np.where(own.varies, np.take_along_axis(pivots, np.argsort(order), -1), -1)
         kept = np.argsort(np.argsort(-pivots)) < local.rank[..., None]
         subsets[kept.tobytes()] = kept
-    matrices = (columns.matrix(backend.put(own.factor * kept)) for kept in subsets.values())
+    matrices = (scaling.matrix(backend.put(own.factor * kept)) for kept in subsets.values())
     return [host.put(backend.eigvalsh(each))[..., : local.values.shape[-1]] for each in matrices]

@@ -5,19 +5,12 @@ All of them keep the whole rank of data that have no noise: see `noiseless`.
 
 from dataclasses import dataclass
 
-from ..decomposition import Decomposition
-from .base import (
-    Bounded,
-    NotApplicableError,
-    Verdict,
-    check_one_of,
-    first_peak,
-    following,
-    searched,
-    value_at,
-)
+from .._noise.counting import first_peak, following, searched, value_at
+from .._noise.laws import noiseless, sides
+from .._noise.verdict import NotApplicableError, Verdict, amend, unless_noiseless
+from .._solvers.decomposition import Decomposition
+from .base import Bounded, check_one_of
 from .derived_columns import NoiseRule
-from .noise import amend, noiseless, sides, unless_noiseless
 
 
 @dataclass(frozen=True)
@@ -42,16 +35,16 @@ class BaiNg(Bounded, NoiseRule):
         super().__post_init__()
         check_one_of("criterion", self.criterion, 1, 2, 3)
 
-    def decide(self, found: Decomposition, /) -> Verdict:
-        xp, rank = found.xp, sides(found)[0]
-        n, p = found.n[..., None], xp.clip(found.p[..., None], min=1.0)
+    def decide(self, eig: Decomposition, /) -> Verdict:
+        xp, rank = eig.xp, sides(eig)[0]
+        n, p = eig.n[..., None], xp.clip(eig.p[..., None], min=1.0)
         a, c = 1 / n + 1 / p, xp.minimum(n, p)
         penalty = (-a * xp.log(a), a * xp.log(c), xp.log(c) / c)[self.criterion - 1]
-        k = found.backend.arange(0, found.remaining.shape[-1])
-        most = self.bound(found, xp.floor(rank / 2), rank - 1)
-        curve, valid = searched(found, xp.log(found.shares(found.remaining)) + k * penalty, most)
+        k = eig.backend.arange(0, eig.remaining.shape[-1])
+        most = self.bound(eig, xp.floor(rank / 2), rank - 1)
+        curve, valid = searched(eig, xp.log(eig.shares(eig.remaining)) + k * penalty, most)
         verdict = Verdict(
-            count=first_peak(found, xp.where(valid, xp.exp(-curve), 0.0)),
+            count=first_peak(eig, xp.where(valid, xp.exp(-curve), 0.0)),
             observed=curve,
             threshold=None,
             measure="information criterion",
@@ -60,7 +53,7 @@ class BaiNg(Bounded, NoiseRule):
         )
         stopped = (xp.astype(verdict.count, xp.float64) == most[..., 0]) & (verdict.count > 0)
         why = "only the search's bound: the criterion was still falling"
-        return unless_noiseless(found, amend(found, verdict, stopped, verdict.count, why))
+        return unless_noiseless(eig, amend(eig, verdict, stopped, verdict.count, why))
 
 
 @dataclass(frozen=True)
@@ -77,20 +70,20 @@ class EigenvalueRatio(Bounded, NoiseRule):
 
     name = "eigenvalue_ratio"
 
-    def decide(self, found: Decomposition, /) -> Verdict:
-        xp, rank = found.xp, sides(found)[0]
-        mock = found.total[..., None] / xp.log(xp.clip(rank, min=2.0))
-        ratios = xp.concat([mock, found.values[..., :-1]], axis=-1) / found.values
-        ratios, _ = searched(found, ratios, self.bound(found, xp.floor(rank / 2), rank - 1))
+    def decide(self, eig: Decomposition, /) -> Verdict:
+        xp, rank = eig.xp, sides(eig)[0]
+        mock = eig.total[..., None] / xp.log(xp.clip(rank, min=2.0))
+        ratios = xp.concat([mock, eig.values[..., :-1]], axis=-1) / eig.values
+        ratios, _ = searched(eig, ratios, self.bound(eig, xp.floor(rank / 2), rank - 1))
         verdict = Verdict(
-            count=first_peak(found, ratios),
+            count=first_peak(eig, ratios),
             observed=ratios,
             threshold=None,
             measure="ratio to the next eigenvalue",
             start=0,
             reason="up to the largest ratio of one eigenvalue to the next",
         )
-        return unless_noiseless(found, verdict)
+        return unless_noiseless(eig, verdict)
 
 
 @dataclass(frozen=True)
@@ -109,24 +102,24 @@ class Onatski(Bounded, NoiseRule):
 
     name = "onatski"
 
-    def decide(self, found: Decomposition, /) -> Verdict:
-        xp, values, rank = found.xp, found.values, sides(found)[0]
-        if xp.any((found.rank < 6) & ~noiseless(found)):
+    def decide(self, eig: Decomposition, /) -> Verdict:
+        xp, values, rank = eig.xp, eig.values, sides(eig)[0]
+        if xp.any((eig.rank < 6) & ~noiseless(eig)):
             raise NotApplicableError("it needs at least 6 nonzero eigenvalues")
-        most = count = self.bound(found, xp.floor(rank / 2), rank - 5)
-        after = following(found, values)
-        allowed = (found.positions <= most) & found.exceeds(values, after)
+        most = count = self.bound(eig, xp.floor(rank / 2), rank - 5)
+        after = following(eig, values)
+        allowed = (eig.positions <= most) & eig.exceeds(values, after)
         for _ in range(5):
-            five = count + found.backend.arange(0, 5)
+            five = count + eig.backend.arange(0, 5)
             x = five ** (2 / 3) - xp.mean(five ** (2 / 3), axis=-1, keepdims=True)
-            width = 2 * xp.abs(xp.vecdot(x, value_at(found, values, five)) / xp.vecdot(x, x))
-            wide = allowed & ~found.exceeds(after + width[..., None], values)
-            count = xp.max(xp.where(wide, found.positions, 0.0), axis=-1, keepdims=True)
+            width = 2 * xp.abs(xp.vecdot(x, value_at(eig, values, five)) / xp.vecdot(x, x))
+            wide = allowed & ~eig.exceeds(after + width[..., None], values)
+            count = xp.max(xp.where(wide, eig.positions, 0.0), axis=-1, keepdims=True)
         verdict = Verdict(
-            count=xp.astype(count[..., 0], found.rank.dtype),
-            observed=found.shares(values - after),
-            threshold=found.shares(width[..., None]),
+            count=xp.astype(count[..., 0], eig.rank.dtype),
+            observed=eig.shares(values - after),
+            threshold=eig.shares(width[..., None]),
             measure="gap to the next eigenvalue, as a share of the variance",
             reason="up to the last gap too wide for the edge of the noise",
         )
-        return unless_noiseless(found, verdict)
+        return unless_noiseless(eig, verdict)

@@ -10,31 +10,24 @@ import numpy as np
 
 from pcr_kernels import Array, spans
 
-from ..decomposition import Decomposition
-from .base import (
-    NotApplicableError,
-    Verdict,
-    check_share,
-    first_peak,
-    following,
-    leading_run,
-    searched,
-    tail_sums,
-)
+from .._noise.counting import first_peak, following, leading_run, searched, tail_sums
+from .._noise.laws import noiseless, sides, tail_means
+from .._noise.verdict import NotApplicableError, Verdict, unless_noiseless
+from .._solvers.decomposition import Decomposition
+from .base import check_share
 from .derived_columns import NoiseRule
-from .noise import noiseless, sides, tail_means, unless_noiseless
 
 
-def _logs(found: Decomposition, values: Array) -> Array:
+def _logs(eig: Decomposition, values: Array) -> Array:
     """The logarithms of variances as shares of the total, and 0 past the rank."""
-    return found.xp.log(found.xp.where(found.within_rank, found.shares(values), 1.0))
+    return eig.xp.log(eig.xp.where(eig.within_rank, eig.shares(values), 1.0))
 
 
-def _look_up(found: Decomposition, table: np.ndarray, index: Array) -> Array:
+def _look_up(eig: Decomposition, table: np.ndarray, index: Array) -> Array:
     """Index a table of a special function that the array API standard lacks."""
-    xp = found.xp
+    xp = eig.xp
     flat = xp.reshape(xp.astype(xp.clip(index, min=0.0), xp.int64), (-1,))
-    return xp.reshape(xp.take(found.backend.put(table), flat), index.shape)
+    return xp.reshape(xp.take(eig.backend.put(table), flat), index.shape)
 
 
 @dataclass(frozen=True)
@@ -47,14 +40,14 @@ class Minka(NoiseRule):
 
     name = "minka"
 
-    def decide(self, found: Decomposition, /) -> Verdict:
-        xp, (p, long), k = found.xp, sides(found), found.positions - 1
-        n = xp.maximum(found.n[..., None], long)
-        logs, noise = _logs(found, found.values), _logs(found, tail_means(found))
-        gaps, versus_noise = _pair_sums(found, logs)
-        sizes = range(found.values.shape[-1] + 1)
+    def decide(self, eig: Decomposition, /) -> Verdict:
+        xp, (p, long), k = eig.xp, sides(eig), eig.positions - 1
+        n = xp.maximum(eig.n[..., None], long)
+        logs, noise = _logs(eig, eig.values), _logs(eig, tail_means(eig))
+        gaps, versus_noise = _pair_sums(eig, logs)
+        sizes = range(eig.values.shape[-1] + 1)
         spheres = np.array([lgamma(max(q, 1) / 2) - q / 2 * log(pi) - log(2) for q in sizes])
-        each = _look_up(found, spheres, p - k) - n / 2 * logs - gaps / 2
+        each = _look_up(eig, spheres, p - k) - n / 2 * logs - gaps / 2
         kept = xp.cumulative_sum(each, axis=-1, include_initial=True)[..., :-1]
         parameters = p * k - k * (k + 1) / 2 + k
         evidence = (
@@ -63,35 +56,35 @@ class Minka(NoiseRule):
             - (p - k) * versus_noise / 2
             + parameters / 2 * xp.log(2 * pi / n)
         )
-        evidence, valid = searched(found, evidence - evidence[..., :1], p - 1)
-        apart = found.exceeds(found.values, following(found, found.values))
+        evidence, valid = searched(eig, evidence - evidence[..., :1], p - 1)
+        apart = eig.exceeds(eig.values, following(eig, eig.values))
         apart = xp.concat([xp.ones_like(apart[..., :1]), apart], axis=-1)[..., : valid.shape[-1]]
         scores = xp.where(valid & apart, evidence, 0.0)
         verdict = Verdict(
-            count=first_peak(found, xp.exp(scores - xp.max(scores, axis=-1, keepdims=True))),
+            count=first_peak(eig, xp.exp(scores - xp.max(scores, axis=-1, keepdims=True))),
             observed=evidence,
             threshold=None,
             measure="log evidence over that of no component",
             start=0,
             reason="the most Bayesian evidence, for components in white noise",
         )
-        return unless_noiseless(found, verdict)
+        return unless_noiseless(eig, verdict)
 
 
-def _pair_sums(found: Decomposition, logs: Array) -> tuple[Array, Array]:
+def _pair_sums(eig: Decomposition, logs: Array) -> tuple[Array, Array]:
     """The two sums over pairs in the log determinant of the Hessian, each of shape (..., m).
 
     The first is what keeping each eigenvalue adds: its gaps to the later ones, and its inverse
     gaps to the earlier. The second, from k = 0, sets the k kept against the noise level.
     """
-    xp, places = found.xp, found.positions
-    values, noise = found.shares(found.values), found.shares(tail_means(found))
-    across, real = values[..., None, :], found.within_rank[..., None, :]
+    xp, places = eig.xp, eig.positions
+    values, noise = eig.shares(eig.values), eig.shares(tail_means(eig))
+    across, real = values[..., None, :], eig.within_rank[..., None, :]
     gaps, versus_noise = [], []
     for cut in spans(values.shape[-1], (1 << 16) // prod(values.shape)):
         own, earlier = values[..., cut, None], places < places[cut, None]
         # A tie would give infinite evidence. It counts as a gap the size of rounding instead.
-        least = (found.tie * values[..., cut])[..., None]
+        least = (eig.tie * values[..., cut])[..., None]
         gap = xp.log(xp.where(real, xp.maximum(xp.abs(across - own), least), 1.0))
         gaps.append(xp.sum(xp.where(places == places[cut, None], 0.0, gap), axis=-1))
         inverse = 1 / noise[..., cut, None] - 1 / across
@@ -122,41 +115,41 @@ class Bartlett(NoiseRule):
     def __post_init__(self) -> None:
         check_share("alpha", self.alpha)
 
-    def decide(self, found: Decomposition, /) -> Verdict:
+    def decide(self, eig: Decomposition, /) -> Verdict:
         from scipy.special import chdtri
 
-        xp, k, n = found.xp, found.positions - 1, found.n[..., None] - 1
-        if xp.any((found.p >= found.n) & ~noiseless(found)):
+        xp, k, n = eig.xp, eig.positions - 1, eig.n[..., None] - 1
+        if xp.any((eig.p >= eig.n) & ~noiseless(eig)):
             raise NotApplicableError("it needs more rows than columns")
-        p = sides(found)[0]
+        p = sides(eig)[0]
         q = xp.clip(p - k, min=1.0)
-        spread = q * _logs(found, tail_means(found)) - tail_sums(found, _logs(found, found.values))
-        terms = xp.where(found.within_rank, _digamma(found, (n - k) / 2), 0.0)
-        expected = q * (_digamma(found, q * (n - k) / 2) - xp.log(q))
-        sizes = np.arange(found.values.shape[-1] + 1.0)
+        spread = q * _logs(eig, tail_means(eig)) - tail_sums(eig, _logs(eig, eig.values))
+        terms = xp.where(eig.within_rank, _digamma(eig, (n - k) / 2), 0.0)
+        expected = q * (_digamma(eig, q * (n - k) / 2) - xp.log(q))
+        sizes = np.arange(eig.values.shape[-1] + 1.0)
 
         def limit(mean: Array, freedom: np.ndarray) -> Array:
             freedom = np.maximum(freedom, 1)
-            over_mean = _look_up(found, chdtri(freedom, self.alpha) / freedom, q)
-            return (mean - tail_sums(found, terms)) * over_mean
+            over_mean = _look_up(eig, chdtri(freedom, self.alpha) / freedom, q)
+            return (mean - tail_sums(eig, terms)) * over_mean
 
         level = limit(expected, (sizes + 2) * (sizes - 1) / 2)
-        if found.matrix == "correlation":  # whose equal variances are no evidence
+        if eig.matrix == "correlation":  # whose equal variances are no evidence
             level = xp.where(k == 0, limit(q * terms[..., :1], sizes * (sizes - 1) / 2), level)
         factor, tested = n - (2 * p + 5) / 6 - 2 * k / 3, q > 1
         verdict = Verdict(
-            count=leading_run(found, found.exceeds(spread, level) & tested),
+            count=leading_run(eig, eig.exceeds(spread, level) & tested),
             observed=xp.where(tested, factor * spread, 0.0),
             threshold=xp.where(tested & (n > k), factor * level, 0.0),
             measure="chi-square",
             start=0,
             reason=f"until the rest could be equal, at the {100 * self.alpha:g}% level",
         )
-        return unless_noiseless(found, verdict)
+        return unless_noiseless(eig, verdict)
 
 
-def _digamma(found: Decomposition, x: Array) -> Array:
+def _digamma(eig: Decomposition, x: Array) -> Array:
     """The asymptotic series, after a few steps of the recurrence: to 1e-8 for any x > 0."""
     y = x + 6
-    series = found.xp.log(y) - 1 / (2 * y) - 1 / (12 * y**2) + 1 / (120 * y**4) - 1 / (252 * y**6)
+    series = eig.xp.log(y) - 1 / (2 * y) - 1 / (12 * y**2) + 1 / (120 * y**4) - 1 / (252 * y**6)
     return series - sum(1 / (x + step) for step in range(6))

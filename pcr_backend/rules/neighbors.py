@@ -9,9 +9,10 @@ import numpy as np
 
 from pcr_kernels import Array, spans
 
-from ..decomposition import Decomposition
-from ..rows import Rows
-from .base import NotApplicableError, Rule, Verdict, check_share, check_whole, rows_of
+from .._data.rows import CentredRows
+from .._noise.verdict import NotApplicableError, Verdict, rows_of
+from .._solvers.decomposition import Decomposition
+from .base import Rule, check_share, check_whole
 
 
 @dataclass(frozen=True)
@@ -50,38 +51,38 @@ class Neighbors(Rule):
         check_whole("n_queries", self.n_queries)
         check_whole("max_rows", self.max_rows, self.n_neighbors + 2)
 
-    def cost(self, found: Decomposition, /) -> float:
-        rows, m = min(rows_of(found)[0].shape[-2], self.max_rows), found.values.shape[-1]
-        return rows * (min(rows, self.n_queries) * (m + 1000) * log2(2 * m) + found.n_features * m)
+    def cost(self, eig: Decomposition, /) -> float:
+        rows, m = min(rows_of(eig)[0].shape[-2], self.max_rows), eig.values.shape[-1]
+        return rows * (min(rows, self.n_queries) * (m + 1000) * log2(2 * m) + eig.n_features * m)
 
-    def decide(self, found: Decomposition, /) -> Verdict:
-        backend, xp, (table, columns) = found.backend, found.xp, rows_of(found)
-        n, size = table.shape[-2], max(int(xp.max(found.rank)), 1)
+    def decide(self, eig: Decomposition, /) -> Verdict:
+        backend, xp, (table, scaling) = eig.backend, eig.xp, rows_of(eig)
+        n, size = table.shape[-2], max(int(xp.max(eig.rank)), 1)
         if n < self.n_neighbors + 2:
             raise NotApplicableError(f"it needs at least {self.n_neighbors + 2} rows")
         generator = np.random.default_rng(self.random_state)
         sample = table.rows(generator.choice(n, min(n, self.max_rows), replace=False))
-        scores = Rows(sample, columns, wide=False).across(found.vectors(size))
-        scores = xp.where(found.within_rank[..., :size, None], backend.put(scores), 0.0)
-        true, k = list(self._nearest(found, scores)), found.positions[:size]
+        scores = CentredRows(sample, scaling, wide=False).across(eig.vectors(size))
+        scores = xp.where(eig.within_rank[..., :size, None], backend.put(scores), 0.0)
+        true, k = list(self._nearest(eig, scores)), eig.positions[:size]
         # `low` components fall short and `high` suffice. The curve joins the points tried.
-        high = xp.astype(found.rank, xp.float64)[..., None]
+        high = xp.astype(eig.rank, xp.float64)[..., None]
         low, at_low, at_high = xp.zeros_like(high), xp.zeros_like(high), xp.ones_like(high)
         curve = xp.clip(k / xp.clip(high, min=1.0), max=1.0)
         while xp.any(searching := high - low > 1):
             middle = xp.minimum(xp.floor((low + high) / 2), 2 * low + 1)
             widest = int(xp.max(middle))
             kept = xp.where((k[:widest] <= middle)[..., None], scores[..., :widest, :], 0.0)
-            recall = self._recall(found, kept, true)
+            recall = self._recall(eig, kept, true)
             rising = at_low + (recall - at_low) * (k - low) / (middle - low)
             beyond = recall + (at_high - recall) * (k - middle) / (high - middle)
             curve = xp.where((low < k) & (k < high), xp.where(k < middle, rising, beyond), curve)
-            short = found.exceeds(xp.full_like(recall, self.recall), recall)
+            short = eig.exceeds(xp.full_like(recall, self.recall), recall)
             up, down = searching & short, searching & ~short
             low, at_low = xp.where(up, middle, low), xp.where(up, recall, at_low)
             high, at_high = xp.where(down, middle, high), xp.where(down, recall, at_high)
         return Verdict(
-            count=xp.astype(high[..., 0], found.rank.dtype),
+            count=xp.astype(high[..., 0], eig.rank.dtype),
             observed=curve,
             threshold=backend.full((1,), self.recall),
             measure="recall",
@@ -89,24 +90,24 @@ class Neighbors(Rule):
             f"{self.n_neighbors} neighbours",
         )
 
-    def _nearest(self, found: Decomposition, scores: Array) -> Iterator[Array]:
+    def _nearest(self, eig: Decomposition, scores: Array) -> Iterator[Array]:
         """Mark the neighbours of the queries, a block at a time. ``scores`` is (..., k, rows)."""
-        xp, (*batch, _, n) = found.xp, scores.shape
-        squares, rows = found.backend.column_squares(scores), found.backend.arange(0, n)
+        xp, (*batch, _, n) = eig.xp, scores.shape
+        squares, rows = eig.backend.column_squares(scores), eig.backend.arange(0, n)
         for cut in spans(min(n, self.n_queries), (1 << 20) // (prod(batch) * n)):
             own = squares[..., cut, None]
             distances = own + squares[..., None, :] - 2 * (scores[..., cut].mT @ scores)
             distances = xp.where(rows == rows[cut, None], xp.inf, distances)
             last = xp.sort(distances, axis=-1, stable=False)[..., self.n_neighbors - 1]
             # These distances are rounded relative to the rows' lengths, not to their own size.
-            slack = found.tie * xp.abs(last) + 1e-13 * own[..., 0]
+            slack = eig.tie * xp.abs(last) + 1e-13 * own[..., 0]
             yield distances <= (last + slack)[..., None]
 
-    def _recall(self, found: Decomposition, scores: Array, true: list[Array]) -> Array:
-        xp = found.xp
+    def _recall(self, eig: Decomposition, scores: Array, true: list[Array]) -> Array:
+        xp = eig.xp
         shares = [
             xp.sum(xp.astype(near & right, xp.float64), axis=-1)
             / xp.astype(xp.count_nonzero(near, axis=-1), xp.float64)
-            for near, right in zip(self._nearest(found, scores), true, strict=True)
+            for near, right in zip(self._nearest(eig, scores), true, strict=True)
         ]
         return xp.mean(xp.concat(shares, axis=-1), axis=-1, keepdims=True)

@@ -9,29 +9,21 @@ import numpy as np
 
 from pcr_kernels import Array, RandomCells, spans
 
-from ..decomposition import Decomposition
-from ..rows import Rows
-from .base import (
-    Rule,
-    Verdict,
-    above,
-    check_one_of,
-    check_share,
-    check_whole,
-    columns_of,
-    rows_of,
-)
-from .noise import mean_eigenvalue, unless_noiseless
+from .._data.rows import CentredRows
+from .._noise.laws import mean_eigenvalue
+from .._noise.verdict import Verdict, above, rows_of, scaling_of, unless_noiseless
+from .._solvers.decomposition import Decomposition
+from .base import Rule, check_one_of, check_share, check_whole
 
 #: Draws some null tables, of shape (..., draws, any number of rows, p), with any column scales.
 Draw = Callable[[int], Array]
 
 
-def _variances(found: Decomposition) -> Array:
+def _variances(eig: Decomposition) -> Array:
     """The columns' variances. Bare eigenvalues are taken to come from equal ones."""
-    if found.columns is not None:
-        return found.columns.variances
-    return mean_eigenvalue(found) * found.backend.full((found.n_features,), 1)
+    if eig.scaling is not None:
+        return eig.scaling.variances
+    return mean_eigenvalue(eig) * eig.backend.full((eig.n_features,), 1)
 
 
 @dataclass(frozen=True)
@@ -71,32 +63,32 @@ class Parallel(Rule):
     def needs_rows(self) -> bool:
         return self.null != "gaussian"
 
-    def cost(self, found: Decomposition, /) -> float:
-        m = found.values.shape[-1]
-        return self.n_draws * m * (found.n_features * (m + 200) + 8 * m * m)
+    def cost(self, eig: Decomposition, /) -> float:
+        m = eig.values.shape[-1]
+        return self.n_draws * m * (eig.n_features * (m + 200) + 8 * m * m)
 
-    def decide(self, found: Decomposition, /) -> Verdict:
-        xp, variances = found.xp, _variances(found)
+    def decide(self, eig: Decomposition, /) -> Verdict:
+        xp, variances = eig.xp, _variances(eig)
         if self.needs_rows:
-            table, columns = rows_of(found)
-            rows = Rows(table, columns, wide=False).panel(slice(0, table.shape[-2]))
-            level = self._level(found, self._resampler(found, rows), variances, table.shape[-2])
+            table, scaling = rows_of(eig)
+            rows = CentredRows(table, scaling, wide=False).panel(slice(0, table.shape[-2]))
+            level = self._level(eig, self._resampler(eig, rows), variances, table.shape[-2])
         else:
-            local = _variances(found.on_host).reshape(-1, found.n_features)
+            local = _variances(eig.on_host).reshape(-1, eig.n_features)
             if (local == local[0]).all():  # one null serves all
-                variances = found.backend.put(local[0])
-            level = xp.zeros_like(found.values)
-            for n in np.unique(found.on_host.n).tolist():
-                draw = self._wishart(found, n - 1)
-                own = self._level(found, draw, variances, min(ceil(n), found.n_features))
-                level = xp.where(found.n[..., None] == n, own, level)
+                variances = eig.backend.put(local[0])
+            level = xp.zeros_like(eig.values)
+            for n in np.unique(eig.on_host.n).tolist():
+                draw = self._wishart(eig, n - 1)
+                own = self._level(eig, draw, variances, min(ceil(n), eig.n_features))
+                level = xp.where(eig.n[..., None] == n, own, level)
         point = "mean" if isinstance(self.quantile, str) else f"{100 * self.quantile:g}% point"
         source = {"gaussian": "normal", "permutation": "shuffled", "sign_flip": "sign-flipped"}
-        return above(found, level, f"the {point} of {self.n_draws} {source[self.null]} tables")
+        return above(eig, level, f"the {point} of {self.n_draws} {source[self.null]} tables")
 
-    def _wishart(self, found: Decomposition, freedom: float) -> Draw:
+    def _wishart(self, eig: Decomposition, freedom: float) -> Draw:
         """Draw the R of a normal table's QR decomposition (Bartlett, 1933), not the table."""
-        backend, p = found.backend, found.n_features
+        backend, p = eig.backend, eig.n_features
         generator = np.random.default_rng(self.random_state)
         cells, rows = RandomCells(backend, generator), min(ceil(freedom), p)
         below_diagonal = backend.arange(0, rows)[:, None] - backend.arange(0, p)
@@ -109,9 +101,9 @@ class Parallel(Rule):
 
         return draw
 
-    def _resampler(self, found: Decomposition, rows: Array) -> Draw:
-        xp, (*batch, n, p) = found.xp, rows.shape
-        cells = RandomCells(found.backend, np.random.default_rng(self.random_state))
+    def _resampler(self, eig: Decomposition, rows: Array) -> Draw:
+        xp, (*batch, n, p) = eig.xp, rows.shape
+        cells = RandomCells(eig.backend, np.random.default_rng(self.random_state))
 
         def draw(count: int) -> Array:
             copies = xp.broadcast_to(rows[..., None, :, :], (*batch, count, n, p))
@@ -123,9 +115,9 @@ class Parallel(Rule):
 
         return draw
 
-    def _level(self, found: Decomposition, draw: Draw, variances: Array, rows: int) -> Array:
+    def _level(self, eig: Decomposition, draw: Draw, variances: Array, rows: int) -> Array:
         """The mean or quantile of each null eigenvalue, for tables of about ``rows`` rows."""
-        backend, xp, parts = found.backend, found.xp, []
+        backend, xp, parts = eig.backend, eig.xp, []
         together = backend.block_rows(prod(variances.shape) * rows, "float64")
         for cut in spans(self.n_draws, together):
             tables = draw(cut.stop - cut.start)
@@ -141,7 +133,7 @@ class Parallel(Rule):
             values, place = xp.sort(values, axis=-2), self.quantile * (self.n_draws - 1)
             low, high = values[..., floor(place), :], values[..., ceil(place), :]
             level = low + (place - floor(place)) * (high - low)
-        missing = found.values.shape[-1] - level.shape[-1]
+        missing = eig.values.shape[-1] - level.shape[-1]
         return xp.concat([level, backend.full((*level.shape[:-1], missing), 0)], axis=-1)
 
 
@@ -170,37 +162,37 @@ class DeterministicParallel(Rule):
         if not self.margin >= 0:
             raise ValueError(f"margin={self.margin!r} cannot be negative.")
 
-    def cost(self, found: Decomposition, /) -> float:
-        return 1000.0 * found.values.shape[-1] * found.n_features
+    def cost(self, eig: Decomposition, /) -> float:
+        return 1000.0 * eig.values.shape[-1] * eig.n_features
 
-    def decide(self, found: Decomposition, /) -> Verdict:
+    def decide(self, eig: Decomposition, /) -> Verdict:
         what = "the edge of independent columns"
         if not self.deflate:
-            return above(found, self._edge(found, _variances(found)[..., None, :], 0), what)
-        xp, m, left = found.xp, found.values.shape[-1], columns_of(found).variances[..., None, :]
-        levels, done = [self._edge(found, left, 0)], 0
+            return above(eig, self._edge(eig, _variances(eig)[..., None, :], 0), what)
+        xp, m, left = eig.xp, eig.values.shape[-1], scaling_of(eig).variances[..., None, :]
+        levels, done = [self._edge(eig, left, 0)], 0
         # Eigenvectors are dear, so fetch more only while some problem still accepts them all.
         while done < m - 1 and xp.any(
-            xp.all(found.values[..., : done + 1] > xp.concat(levels, axis=-1), axis=-1)
+            xp.all(eig.values[..., : done + 1] > xp.concat(levels, axis=-1), axis=-1)
         ):
             reach = min(m - 1, max(8 * done, 16))
-            vectors = found.vectors(reach)[..., done:, :]
-            together = found.backend.block_rows(8 * prod(left.shape), "float64")
+            vectors = eig.vectors(reach)[..., done:, :]
+            together = eig.backend.block_rows(8 * prod(left.shape), "float64")
             for cut in spans(reach - done, together):
-                values = found.values[..., done:][..., cut, None]
-                removed = values * found.backend.put(vectors[..., cut, :]) ** 2
+                values = eig.values[..., done:][..., cut, None]
+                removed = values * eig.backend.put(vectors[..., cut, :]) ** 2
                 left = xp.clip(left[..., -1:, :] - xp.cumulative_sum(removed, axis=-2), min=0.0)
-                levels.append(self._edge(found, left, found.positions[done:][cut]))
+                levels.append(self._edge(eig, left, eig.positions[done:][cut]))
             done = reach
-        levels.append(xp.broadcast_to(levels[-1][..., -1:], (*found.n.shape, m - 1 - done)))
-        verdict = above(found, xp.concat(levels, axis=-1), f"{what}, deflated")
-        return unless_noiseless(found, verdict)
+        levels.append(xp.broadcast_to(levels[-1][..., -1:], (*eig.n.shape, m - 1 - done)))
+        verdict = above(eig, xp.concat(levels, axis=-1), f"{what}, deflated")
+        return unless_noiseless(eig, verdict)
 
-    def _edge(self, found: Decomposition, variances: Array, removed: Array) -> Array:
+    def _edge(self, eig: Decomposition, variances: Array, removed: Array) -> Array:
         """The largest eigenvalue of independent columns: (..., k) for variances (..., k, p)."""
-        xp, p = found.xp, found.p[..., None]
+        xp, p = eig.xp, eig.p[..., None]
         packed = p / xp.clip(p - removed, min=1.0)  # what is left fills fewer dimensions
-        n = xp.clip(found.n[..., None] - 1 - removed, min=1.0) * packed
+        n = xp.clip(eig.n[..., None] - 1 - removed, min=1.0) * packed
         largest = xp.max(variances, axis=-1)
         shares = variances / xp.where(largest > 0, largest, 1.0)[..., None]
         # The edge is the least of w (1 + sum(t / (w - t)) / n) over w > max(t). Newton's method on

@@ -7,21 +7,21 @@ from dataclasses import dataclass
 
 from pcr_kernels import Array
 
-from ..decomposition import Decomposition
-from .base import Bounded, Verdict, above, check_share, value_at
+from .._noise.counting import value_at
+from .._noise.laws import marchenko_pastur_median, sides, tail_means, tracy_widom_edge
+from .._noise.verdict import Verdict, above, unless_noiseless
+from .._solvers.decomposition import Decomposition
+from .base import Bounded, check_share
 from .derived_columns import NoiseRule
-from .noise import marchenko_pastur_median, sides, tail_means, tracy_widom_edge, unless_noiseless
 
 
-def _noise_by_median(found: Decomposition) -> tuple[Array, Array]:
+def _noise_by_median(eig: Decomposition) -> tuple[Array, Array]:
     """Return the mean that noise gives the nonzero eigenvalues, and the table's aspect ratio."""
-    xp, (short, long) = found.xp, sides(found)
-    roots, middle = xp.sqrt(found.values), (short - 1) / 2
-    median = (
-        value_at(found, roots, xp.floor(middle)) + value_at(found, roots, xp.ceil(middle))
-    ) / 2
+    xp, (short, long) = eig.xp, sides(eig)
+    roots, middle = xp.sqrt(eig.values), (short - 1) / 2
+    median = (value_at(eig, roots, xp.floor(middle)) + value_at(eig, roots, xp.ceil(middle))) / 2
     ratio = xp.clip(short, min=1.0) / xp.clip(long, min=1.0)
-    return median * median / marchenko_pastur_median(found, ratio), ratio
+    return median * median / marchenko_pastur_median(eig, ratio), ratio
 
 
 @dataclass(frozen=True)
@@ -34,10 +34,10 @@ class MarchenkoPastur(NoiseRule):
 
     name = "marchenko_pastur"
 
-    def decide(self, found: Decomposition, /) -> Verdict:
-        noise, ratio = _noise_by_median(found)
-        level = noise * (1 + found.xp.sqrt(ratio)) ** 2
-        return unless_noiseless(found, above(found, level, "the edge of white noise"))
+    def decide(self, eig: Decomposition, /) -> Verdict:
+        noise, ratio = _noise_by_median(eig)
+        level = noise * (1 + eig.xp.sqrt(ratio)) ** 2
+        return unless_noiseless(eig, above(eig, level, "the edge of white noise"))
 
 
 @dataclass(frozen=True)
@@ -50,10 +50,10 @@ class GavishDonoho(NoiseRule):
 
     name = "gavish_donoho"
 
-    def decide(self, found: Decomposition, /) -> Verdict:
-        noise, b = _noise_by_median(found)
-        level = noise * (2 * (b + 1) + 8 * b / (b + 1 + found.xp.sqrt(b * b + 14 * b + 1)))
-        return unless_noiseless(found, above(found, level, "the best threshold for denoising"))
+    def decide(self, eig: Decomposition, /) -> Verdict:
+        noise, b = _noise_by_median(eig)
+        level = noise * (2 * (b + 1) + 8 * b / (b + 1 + eig.xp.sqrt(b * b + 14 * b + 1)))
+        return unless_noiseless(eig, above(eig, level, "the best threshold for denoising"))
 
 
 @dataclass(frozen=True)
@@ -75,14 +75,14 @@ class TracyWidom(NoiseRule):
     def __post_init__(self) -> None:
         check_share("alpha", self.alpha)
 
-    def decide(self, found: Decomposition, /) -> Verdict:
-        xp, edge = found.xp, tracy_widom_edge(found, self.alpha)
-        if found.matrix == "correlation":
+    def decide(self, eig: Decomposition, /) -> Verdict:
+        xp, edge = eig.xp, tracy_widom_edge(eig, self.alpha)
+        if eig.matrix == "correlation":
             # Standardising removes the scatter of the variances, which pushes the edge out.
-            n, p = found.n[..., None] - 1, xp.clip(found.p[..., None], min=2.0)
+            n, p = eig.n[..., None] - 1, xp.clip(eig.p[..., None], min=2.0)
             edge = xp.clip(edge / (1 + 2 * (1 - 2 / p) / xp.sqrt(n * p)), min=1.0)
         what = f"white noise's largest, at the {100 * self.alpha:g}% level"
-        return unless_noiseless(found, above(found, edge * tail_means(found), what))
+        return unless_noiseless(eig, above(eig, edge * tail_means(eig), what))
 
 
 @dataclass(frozen=True)
@@ -101,22 +101,22 @@ class ScreeNot(Bounded, NoiseRule):
 
     name = "screenot"
 
-    def decide(self, found: Decomposition, /) -> Verdict:
-        xp, (short, long) = found.xp, sides(found)
-        most = self.bound(found, short, xp.floor(short / 2 - 1))
-        roots = xp.sqrt(found.shares(found.values))
-        first, second = value_at(found, roots, most), value_at(found, roots, 2 * most)
-        rise = (1 - ((found.positions - 1) / most) ** (2 / 3)) / (2 ** (2 / 3) - 1)
-        noise = xp.where(found.positions <= most, first + (first - second) * rise, roots)
-        level = xp.where(short > 0, _best_threshold(found, noise**2, short / long), 0.0)
+    def decide(self, eig: Decomposition, /) -> Verdict:
+        xp, (short, long) = eig.xp, sides(eig)
+        most = self.bound(eig, short, xp.floor(short / 2 - 1))
+        roots = xp.sqrt(eig.shares(eig.values))
+        first, second = value_at(eig, roots, most), value_at(eig, roots, 2 * most)
+        rise = (1 - ((eig.positions - 1) / most) ** (2 / 3)) / (2 ** (2 / 3) - 1)
+        noise = xp.where(eig.positions <= most, first + (first - second) * rise, roots)
+        level = xp.where(short > 0, _best_threshold(eig, noise**2, short / long), 0.0)
         what = "the best threshold for correlated noise"
-        return unless_noiseless(found, above(found, level * found.total[..., None], what))
+        return unless_noiseless(eig, above(eig, level * eig.total[..., None], what))
 
 
-def _best_threshold(found: Decomposition, noise: Array, ratio: Array) -> Array:
+def _best_threshold(eig: Decomposition, noise: Array, ratio: Array) -> Array:
     """Bisect for the eigenvalue at which the noise's D-transform falls as its inverse square."""
-    xp = found.xp
-    weights = xp.astype(found.within_rank, xp.float64) / sides(found)[0]
+    xp = eig.xp
+    weights = xp.astype(eig.within_rank, xp.float64) / sides(eig)[0]
     low, high = noise[..., :1], 4 * noise[..., :1]
     for _ in range(40):
         middle = (low + high) / 2

@@ -5,19 +5,12 @@ from math import prod
 
 from pcr_kernels import Array, spans
 
-from ..decomposition import Decomposition
-from .base import (
-    Bounded,
-    Verdict,
-    check_one_of,
-    columns_of,
-    first_peak,
-    following,
-    leading_run,
-    searched,
-)
+from .._noise.counting import first_peak, following, leading_run, searched
+from .._noise.laws import sides
+from .._noise.verdict import Verdict, scaling_of, unless_noiseless
+from .._solvers.decomposition import Decomposition
+from .base import Bounded, check_one_of
 from .derived_columns import NoiseRule
-from .noise import sides, unless_noiseless
 
 
 @dataclass(frozen=True)
@@ -43,40 +36,40 @@ class Map(Bounded):
         super().__post_init__()
         check_one_of("power", self.power, 2, 4)
 
-    def cost(self, found: Decomposition, /) -> float:
-        m = found.values.shape[-1]
-        return found.n_features * m * m * (m / 3 + 50)
+    def cost(self, eig: Decomposition, /) -> float:
+        m = eig.values.shape[-1]
+        return eig.n_features * m * m * (m / 3 + 50)
 
-    def decide(self, found: Decomposition, /) -> Verdict:
-        variances = columns_of(found).variances
-        xp, p, local = found.xp, found.p[..., None], found.on_host
+    def decide(self, eig: Decomposition, /) -> Verdict:
+        variances = scaling_of(eig).variances
+        xp, p, local = eig.xp, eig.p[..., None], eig.on_host
         rank = sides(local)[0]
         most, size = self.bound(local, rank, rank - 1), max(int(rank.max()), 1)
-        roots = xp.sqrt(found.values[..., :size, None]) * found.backend.put(found.vectors(size))
-        together = found.backend.block_rows(4 * prod(roots.shape), "float64")
+        roots = xp.sqrt(eig.values[..., :size, None]) * eig.backend.put(eig.vectors(size))
+        together = eig.backend.block_rows(4 * prod(roots.shape), "float64")
         traces = [
-            self._traces(found, roots[..., cut.start :, :], cut.stop - cut.start, variances)
+            self._traces(eig, roots[..., cut.start :, :], cut.stop - cut.start, variances)
             for cut in spans(int(most.max()) + 1, together)
         ]
         average = xp.clip(xp.concat(traces, axis=-1) - p, min=0.0) / (p * (p - 1))
-        curve, valid = searched(found, average, most)
+        curve, valid = searched(eig, average, most)
         # Adding 1 / p, the share of the diagonal, keeps a curve of rounding alone from choosing.
         verdict = Verdict(
-            count=first_peak(found, xp.where(valid, 1 / (curve + 1 / p), 0.0)),
+            count=first_peak(eig, xp.where(valid, 1 / (curve + 1 / p), 0.0)),
             observed=curve,
             threshold=None,
             measure="average partial correlation",
             start=0,
             reason="the least average partial correlation among the columns",
         )
-        return unless_noiseless(found, verdict)
+        return unless_noiseless(eig, verdict)
 
-    def _traces(self, found: Decomposition, roots: Array, steps: int, variances: Array) -> Array:
+    def _traces(self, eig: Decomposition, roots: Array, steps: int, variances: Array) -> Array:
         """The trace of a power of the correlations of ``roots.mT @ roots``, never p x p.
 
         There is one for each of ``steps`` counts of leading rows removed, from none.
         """
-        xp, arange = found.xp, found.backend.arange
+        xp, arange = eig.xp, eig.backend.arange
         remains = arange(0, roots.shape[-2]) >= arange(0, steps)[:, None]
         roots = xp.where(remains[..., None], roots[..., None, :, :], 0.0)
         variances = variances[..., None, :]
@@ -101,18 +94,18 @@ class Gcv(NoiseRule):
 
     name = "gcv"
 
-    def decide(self, found: Decomposition, /) -> Verdict:
-        short, long = sides(found)
-        k = found.positions - 1
-        error = found.shares(found.remaining[..., :-1]) / ((1 - k / short) * (1 - k / long)) ** 2
-        curve, valid = searched(found, error, short - 1)
-        falls = found.exceeds(curve, following(found, curve)) & following(found, valid)
+    def decide(self, eig: Decomposition, /) -> Verdict:
+        short, long = sides(eig)
+        k = eig.positions - 1
+        error = eig.shares(eig.remaining[..., :-1]) / ((1 - k / short) * (1 - k / long)) ** 2
+        curve, valid = searched(eig, error, short - 1)
+        falls = eig.exceeds(curve, following(eig, curve)) & following(eig, valid)
         verdict = Verdict(
-            count=leading_run(found, falls),
+            count=leading_run(eig, falls),
             observed=curve,
             threshold=None,
             measure="error over that of no component",
             start=0,
             reason="the first minimum of the generalised cross-validation error",
         )
-        return unless_noiseless(found, verdict)
+        return unless_noiseless(eig, verdict)

@@ -4,32 +4,24 @@ from dataclasses import dataclass
 
 from pcr_kernels import Array
 
-from ..decomposition import Decomposition
-from .base import (
-    SpectralRule,
-    Verdict,
-    check_one_of,
-    check_share,
-    first_peak,
-    following,
-    leading_run,
-    searched,
-    value_at,
-)
-from .noise import mean_eigenvalue, sides
+from .._noise.counting import first_peak, following, leading_run, searched, value_at
+from .._noise.laws import mean_eigenvalue, sides
+from .._noise.verdict import Verdict
+from .._solvers.decomposition import Decomposition
+from .base import SpectralRule, check_one_of, check_share
 
 
-def _sharpest_bend(found: Decomposition) -> tuple[Array, Array]:
+def _sharpest_bend(eig: Decomposition) -> tuple[Array, Array]:
     """Return the position, from 1, of the first largest second difference, and all of them."""
-    xp, values = found.xp, found.values
+    xp, values = eig.xp, eig.values
     before = xp.concat([values[..., :1], values[..., :-1]], axis=-1)
-    after = following(found, values)
-    inner = (after > 0) & (found.positions > 1)
+    after = following(eig, values)
+    inner = (after > 0) & (eig.positions > 1)
     bends = xp.where(inner, before - 2 * values + after, 0.0)
     # Rounding is relative to the eigenvalues, not to their differences: lift those to compare.
     lifted = xp.where(inner, bends + values[..., :1], 0.0)
-    beaten = found.exceeds(xp.max(lifted, axis=-1, keepdims=True), lifted) | ~inner
-    return xp.minimum(leading_run(found, beaten) + 1, found.rank), bends
+    beaten = eig.exceeds(xp.max(lifted, axis=-1, keepdims=True), lifted) | ~inner
+    return xp.minimum(leading_run(eig, beaten) + 1, eig.rank), bends
 
 
 @dataclass(frozen=True)
@@ -41,8 +33,8 @@ class Elbow(SpectralRule):
 
     name = "elbow"
 
-    def decide(self, found: Decomposition, /) -> Verdict:
-        count, bends = _sharpest_bend(found)
+    def decide(self, eig: Decomposition, /) -> Verdict:
+        count, bends = _sharpest_bend(eig)
         reason = "up to and including the sharpest change of slope"
         return Verdict(
             count=count, observed=bends, threshold=None, measure="second difference", reason=reason
@@ -58,9 +50,9 @@ class Acceleration(SpectralRule):
 
     name = "acceleration"
 
-    def decide(self, found: Decomposition, /) -> Verdict:
-        elbow, bends = _sharpest_bend(found)
-        count = found.xp.where(elbow > 1, elbow - 1, elbow)
+    def decide(self, eig: Decomposition, /) -> Verdict:
+        elbow, bends = _sharpest_bend(eig)
+        count = eig.xp.where(elbow > 1, elbow - 1, elbow)
         reason = "the points before the sharpest change of slope"
         return Verdict(
             count=count, observed=bends, threshold=None, measure="second difference", reason=reason
@@ -82,24 +74,22 @@ class Scree(SpectralRule):
     def __post_init__(self) -> None:
         check_share("tolerance", self.tolerance)
 
-    def decide(self, found: Decomposition, /) -> Verdict:
-        xp, values = found.xp, found.values
-        last = value_at(found, values, found.rank[..., None] - 1)
-        slack = self.tolerance * (values[..., :1] - last) + found.tie * values[..., :1]
-        run = xp.astype(found.rank, xp.float64)[..., None] - found.positions
+    def decide(self, eig: Decomposition, /) -> Verdict:
+        xp, values = eig.xp, eig.values
+        last = value_at(eig, values, eig.rank[..., None] - 1)
+        slack = self.tolerance * (values[..., :1] - last) + eig.tie * values[..., :1]
+        run = xp.astype(eig.rank, xp.float64)[..., None] - eig.positions
         slope = xp.where(run > 0, (values - last) / run, 0.0)
         # Each point bounds the slope of any line from further left to the last point.
-        steepest = _suffix_min(found, xp.where(run > 0, slope + slack / run, xp.inf))
-        flattest = -_suffix_min(found, xp.where(run > 0, slack / run - slope, xp.inf))
+        steepest = _suffix_min(eig, xp.where(run > 0, slope + slack / run, xp.inf))
+        flattest = -_suffix_min(eig, xp.where(run > 0, slack / run - slope, xp.inf))
         bent = (slope > steepest) | (slope < flattest)
-        start = xp.max(xp.where(bent, found.positions, 0.0), axis=-1, keepdims=True) + 1
-        line = (
-            last + run * xp.sum(xp.where(found.positions == start, slope, 0.0), axis=-1)[..., None]
-        )
+        start = xp.max(xp.where(bent, eig.positions, 0.0), axis=-1, keepdims=True) + 1
+        line = last + run * xp.sum(xp.where(eig.positions == start, slope, 0.0), axis=-1)[..., None]
         return Verdict(
-            count=xp.minimum(xp.astype(start[..., 0], found.rank.dtype), found.rank),
+            count=xp.minimum(xp.astype(start[..., 0], eig.rank.dtype), eig.rank),
             observed=values,
-            threshold=xp.where(found.within_rank, line, 0.0),
+            threshold=xp.where(eig.within_rank, line, 0.0),
             reason=f"up to where the scree is straight, to {100 * self.tolerance:g}% of its height",
         )
 
@@ -115,14 +105,14 @@ class OptimalCoordinates(SpectralRule):
 
     name = "optimal_coordinates"
 
-    def decide(self, found: Decomposition, /) -> Verdict:
-        xp, values = found.xp, found.values
-        rank, after = sides(found)[0], following(found, values)
-        run = rank - found.positions - 1
-        line = after + (after - value_at(found, values, rank - 1)) / xp.clip(run, min=1.0)
-        level = xp.maximum(line, mean_eigenvalue(found))
+    def decide(self, eig: Decomposition, /) -> Verdict:
+        xp, values = eig.xp, eig.values
+        rank, after = sides(eig)[0], following(eig, values)
+        run = rank - eig.positions - 1
+        line = after + (after - value_at(eig, values, rank - 1)) / xp.clip(run, min=1.0)
+        level = xp.maximum(line, mean_eigenvalue(eig))
         return Verdict(
-            count=leading_run(found, ~found.exceeds(level, values) & (run > 0)),
+            count=leading_run(eig, ~eig.exceeds(level, values) & (run > 0)),
             observed=values,
             threshold=level,
             reason="those at or above their mean and the line of the rest",
@@ -147,18 +137,18 @@ class ProfileLikelihood(SpectralRule):
     def __post_init__(self) -> None:
         check_one_of("on", self.on, "eigenvalues", "singular_values")
 
-    def decide(self, found: Decomposition, /) -> Verdict:
-        xp, rank = found.xp, sides(found)[0]
-        values = found.shares(found.values) ** (1.0 if self.on == "eigenvalues" else 0.5)
+    def decide(self, eig: Decomposition, /) -> Verdict:
+        xp, rank = eig.xp, sides(eig)[0]
+        values = eig.shares(eig.values) ** (1.0 if self.on == "eigenvalues" else 0.5)
         mean = xp.sum(values, axis=-1, keepdims=True) / xp.clip(rank, min=1.0)
-        uneven = found.exceeds(values[..., :1], value_at(found, values, rank - 1))
-        centred = xp.where(found.within_rank & uneven, values - mean, 0.0)
+        uneven = eig.exceeds(values[..., :1], value_at(eig, values, rank - 1))
+        centred = xp.where(eig.within_rank & uneven, values - mean, 0.0)
         sums = xp.cumulative_sum(centred, axis=-1, include_initial=True)
-        k = found.backend.arange(0, sums.shape[-1])
+        k = eig.backend.arange(0, sums.shape[-1])
         scatter = xp.sum(centred * centred, axis=-1, keepdims=True)
-        between, _ = searched(found, sums * sums * rank / (k * (rank - k) * scatter), rank - 1)
+        between, _ = searched(eig, sums * sums * rank / (k * (rank - k) * scatter), rank - 1)
         return Verdict(
-            count=xp.minimum(xp.clip(first_peak(found, between), min=1), found.rank),
+            count=xp.minimum(xp.clip(first_peak(eig, between), min=1), eig.rank),
             observed=between,
             threshold=None,
             measure="share of scatter between the groups",
@@ -167,9 +157,9 @@ class ProfileLikelihood(SpectralRule):
         )
 
 
-def _suffix_min(found: Decomposition, values: Array) -> Array:
+def _suffix_min(eig: Decomposition, values: Array) -> Array:
     """The least of each value and those after it, by doubling: the standard has no such scan."""
-    xp, step = found.xp, 1
+    xp, step = eig.xp, 1
     while step < values.shape[-1]:
         nearer = xp.minimum(values[..., :-step], values[..., step:])
         values = xp.concat([nearer, values[..., -step:]], axis=-1)

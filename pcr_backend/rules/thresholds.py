@@ -4,15 +4,17 @@ from dataclasses import dataclass
 
 from pcr_kernels import Array
 
-from ..decomposition import Decomposition
-from .base import SpectralRule, Verdict, above, check_one_of, leading_run, tail_sums
-from .noise import mean_eigenvalue
+from .._noise.counting import fewest_holding, leading_run, tail_sums
+from .._noise.laws import mean_eigenvalue
+from .._noise.verdict import Verdict, above
+from .._solvers.decomposition import Decomposition
+from .base import SpectralRule, check_one_of
 
 
-def _at_or_above(found: Decomposition, level: Array, what: str) -> Verdict:
-    count = leading_run(found, ~found.exceeds(level, found.values))
+def _at_or_above(eig: Decomposition, level: Array, what: str) -> Verdict:
+    count = leading_run(eig, ~eig.exceeds(level, eig.values))
     reason = f"eigenvalues at or above {what}"
-    return Verdict(count=count, observed=found.values, threshold=level, reason=reason)
+    return Verdict(count=count, observed=eig.values, threshold=level, reason=reason)
 
 
 @dataclass(frozen=True)
@@ -30,21 +32,14 @@ class Variance(SpectralRule):
         if not 0 < self.fraction <= 1:
             raise ValueError(f"fraction={self.fraction!r} must be above 0 and at most 1.")
 
-    def decide(self, found: Decomposition, /) -> Verdict:
-        xp, total = found.xp, found.total[..., None]
-        # Compare what is left, which keeps its digits as the fraction nears 1.
-        short = found.exceeds(found.remaining[..., 1:], (1 - self.fraction) * total)
+    def decide(self, eig: Decomposition, /) -> Verdict:
         return Verdict(
-            count=xp.minimum(xp.count_nonzero(short, axis=-1) + 1, found.rank),
-            observed=1 - found.shares(found.remaining[..., 1:]),
-            threshold=found.backend.full((1,), self.fraction),
+            count=fewest_holding(eig, self.fraction),
+            observed=1 - eig.shares(eig.remaining[..., 1:]),
+            threshold=eig.backend.full((1,), self.fraction),
             measure="cumulative share",
             reason=f"the fewest that hold {100 * self.fraction:g}% of the variance",
         )
-
-
-#: What is kept where no count of components describes the data.
-MOST_VARIANCE = Variance(0.95)
 
 
 @dataclass(frozen=True)
@@ -71,16 +66,14 @@ class Kaiser(SpectralRule):
         if self.threshold is not None and not self.threshold > 0:
             raise ValueError(f"threshold={self.threshold!r} must be positive.")
 
-    def decide(self, found: Decomposition, /) -> Verdict:
+    def decide(self, eig: Decomposition, /) -> Verdict:
         if self.threshold is None:
-            return _at_or_above(found, mean_eigenvalue(found), "their mean")
-        level = found.backend.full((*found.n.shape, 1), self.threshold)
-        level = level / found.in_input_units(found.xp.ones_like(level))
+            return _at_or_above(eig, mean_eigenvalue(eig), "their mean")
+        level = eig.backend.full((*eig.n.shape, 1), self.threshold)
+        level = level / eig.in_input_units(eig.xp.ones_like(level))
         if self.on == "covariance":
-            return _at_or_above(found, level, f"{self.threshold:g}")
-        return _at_or_above(
-            found, level / (found.n[..., None] - 1), f"{self.threshold:g} / (n - 1)"
-        )
+            return _at_or_above(eig, level, f"{self.threshold:g}")
+        return _at_or_above(eig, level / (eig.n[..., None] - 1), f"{self.threshold:g} / (n - 1)")
 
 
 @dataclass(frozen=True)
@@ -98,9 +91,9 @@ class Jolliffe(SpectralRule):
         if not self.factor > 0:
             raise ValueError(f"factor={self.factor!r} must be positive.")
 
-    def decide(self, found: Decomposition, /) -> Verdict:
+    def decide(self, eig: Decomposition, /) -> Verdict:
         return _at_or_above(
-            found, self.factor * mean_eigenvalue(found), f"{self.factor:g} of their mean"
+            eig, self.factor * mean_eigenvalue(eig), f"{self.factor:g} of their mean"
         )
 
 
@@ -114,13 +107,13 @@ class BrokenStick(SpectralRule):
     name = "broken_stick"
     reads_all = False
 
-    def decide(self, found: Decomposition, /) -> Verdict:
-        xp = found.xp
-        pieces = xp.clip(xp.minimum(xp.ceil(found.n), found.p), min=1.0)[..., None]
-        terms = xp.where(found.positions <= pieces, 1 / found.positions, 0.0)
-        shares = tail_sums(found, terms) / pieces
-        level = shares * found.total[..., None]
-        return above(found, level, "the pieces of a stick broken at random")
+    def decide(self, eig: Decomposition, /) -> Verdict:
+        xp = eig.xp
+        pieces = xp.clip(xp.minimum(xp.ceil(eig.n), eig.p), min=1.0)[..., None]
+        terms = xp.where(eig.positions <= pieces, 1 / eig.positions, 0.0)
+        shares = tail_sums(eig, terms) / pieces
+        level = shares * eig.total[..., None]
+        return above(eig, level, "the pieces of a stick broken at random")
 
 
 @dataclass(frozen=True)
@@ -134,9 +127,9 @@ class EmpiricalKaiser(SpectralRule):
     name = "empirical_kaiser"
     reads_all = False
 
-    def decide(self, found: Decomposition, /) -> Verdict:
-        xp, p = found.xp, found.p[..., None]
-        edge = (1 + xp.sqrt(p / found.n[..., None])) ** 2
-        left = found.remaining[..., :-1] / xp.clip(p - found.positions + 1, min=1.0)
-        level = xp.maximum(edge * left, mean_eigenvalue(found))
-        return above(found, level, "their mean and the noise edge of the rest")
+    def decide(self, eig: Decomposition, /) -> Verdict:
+        xp, p = eig.xp, eig.p[..., None]
+        edge = (1 + xp.sqrt(p / eig.n[..., None])) ** 2
+        left = eig.remaining[..., :-1] / xp.clip(p - eig.positions + 1, min=1.0)
+        level = xp.maximum(edge * left, mean_eigenvalue(eig))
+        return above(eig, level, "their mean and the noise edge of the rest")

@@ -68,7 +68,7 @@ def test_another_device_gives_the_same_files(pcr, monkeypatch):
     arguments = [write(records(gappy())), "--target", "delta", "--missing", "impute"]
     expected = pcr(*arguments, "--scores", "cpu.csv")
     device = backend_for(torch.empty(0))
-    monkeypatch.setattr("pcr_backend.table.backend_on", lambda *_: device)
+    monkeypatch.setattr("pcr_backend._data.reading.backend_on", lambda *_: device)
     outputs = ["--scores", "other.csv", "--loadings", "l.csv", "--save", "m", "--plot", "p.svg"]
     assert pcr(*arguments, *outputs, "--device", "cuda")["rules"] == expected["rules"]
     assert_close(numbers("other.csv"), numbers("cpu.csv"), atol=1e-6)

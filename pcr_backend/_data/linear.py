@@ -1,0 +1,81 @@
+"""An affine map of rows, applied a block at a time: projection, its inverse, and prediction."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pcr_kernels import Array, Backend, host, tiles
+
+from .scaling import Scaling
+from .table import Table
+
+
+@dataclass(frozen=True, eq=False)
+class Linear:
+    """``(x - shift) @ matrix + bias``, with every array in ``dtype`` on ``backend``."""
+
+    backend: Backend
+    dtype: str
+    shift: Array | None  # (..., 1, p)
+    matrix: Array  # (..., p, k)
+    bias: Array  # (..., 1, k)
+
+    @classmethod
+    def centred(cls, scaling: Scaling, matrix: Array, dtype: str, bias: Array = 0.0) -> "Linear":
+        """Return the map ``(x - mean) @ matrix + bias``."""
+        backend, local = scaling.backend, scaling.on_host
+        if scaling.moments.unit is not None and not _suits_float32(scaling, matrix):
+            dtype = "float64"
+        matrix = backend.put(matrix, dtype)
+        shift, rest = scaling.centring(dtype)
+        # Centring costs a pass. Where the mean is small, leaving it to the bias loses two bits.
+        if np.all((np.abs(local.mean) <= 4 * local.deviation) | ~local.varies):
+            shift, rest = None, scaling.mean
+        moved = backend.put(backend.put(rest, dtype)[..., None, :] @ matrix)
+        shift = None if shift is None else shift[..., None, :]
+        return cls(backend, dtype, shift, matrix, backend.put(bias - moved, dtype))
+
+    def __call__(self, table: Table, name: str = "X") -> Array:
+        """Map the rows, and return the result where they came from."""
+        backend, output = table.backend, table.output
+        with backend.guard():
+            linear = self if backend is self.backend else self._on(backend)
+            if backend.on_gpu and not (output.backend.on_gpu or _has_graph(table.data)):
+                out, finite = linear._gathered_on_host(table.data)
+            else:
+                out, finite = linear._project(table.data)
+            if not finite:
+                table.check_finite(name)
+                raise OverflowError(f"The result for these rows overflows {self.dtype}.")
+        return output.array(out)
+
+    def _on(self, backend: Backend) -> "Linear":
+        parts = self.shift, self.matrix, self.bias
+        moved = (None if x is None else backend.put(x, self.dtype) for x in parts)
+        return Linear(backend, self.dtype, *moved)
+
+    def _project(self, x: Array, problems: Any = ...) -> tuple[Array, bool]:
+        shift = None if self.shift is None else self.shift[problems]
+        matrix, bias = self.matrix[problems], self.bias[problems]
+        return self.backend.project(x, shift, matrix, bias, self.dtype)
+
+    def _gathered_on_host(self, x: Array) -> tuple[np.ndarray, bool]:
+        """Map host rows a block at a time: the whole result may not fit on the device."""
+        backend, (*stack, p, k) = self.backend, self.matrix.shape
+        out, finite = np.empty((*x.shape[:-1], k), self.dtype), True
+        for box in tiles(tuple(x.shape[:-1]), backend.block_rows(max(p, k), self.dtype)):
+            part, sound = self._project(x[(*box, ...)], (*box[: len(stack)], ...))
+            out[box], finite = backend.to_numpy(part), finite and sound
+        return out, finite
+
+
+def _has_graph(x: Array) -> bool:
+    return getattr(x, "requires_grad", False)
+
+
+def _suits_float32(scaling: Scaling, matrix: Array) -> bool:
+    """Whether the rows and the matrix are far enough from float32's largest value, 3e38."""
+    local = scaling.on_host
+    largest = np.max(np.abs(local.mean) + local.deviation)
+    return bool(largest < 1e30 and np.all(np.abs(host.put(matrix)) < 1e38))

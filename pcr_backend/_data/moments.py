@@ -1,0 +1,292 @@
+"""Count, mean and centred scatter: everything that PCA needs from the rows, and it merges."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from math import pi, prod
+
+import numpy as np
+
+from pcr_kernels import Array, Backend, backend_for, host, is_sparse
+
+from .output import OutputSpec
+from .table import Table, check_names
+
+#: A bound on a covariance's rounding error over its two standard deviations, by product dtype.
+PRODUCT_ERROR = {"float32": 2e-6, "float64": 2e-15}
+# Variances in this range can be summed, and later multiplied, without overflow or underflow.
+_SAFE = {"float32": (1e-28, 1e30), "float64": (1e-120, 1e120)}
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """The moments of a table, or of a stack of tables, in float64.
+
+    The mean is ``origin + offset``. It is kept in two parts because the origin may be so large,
+    as with timestamps, that their sum would round away the digits that merging needs.
+    """
+
+    backend: Backend
+    output: OutputSpec
+    count: Array  # (...), the sum of the weights
+    rows: Array  # (...), the rows that have any weight
+    origin: Array  # (..., p)
+    offset: Array  # (..., p)
+    scatter: Array  # (..., p, p), or its diagonal (..., p) where only that was measured
+    error: float  # see PRODUCT_ERROR
+    eps: float  # the relative spacing of the input's values
+    unit: Array | None = None  # (..., p): powers of two that extreme columns are measured in
+    weight: Array | None = (
+        None  # (...): sum(w ** 2) / sum(w), a typical row's weight, or None for 1
+    )
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.scatter.shape)
+
+    @property
+    def full(self) -> bool:
+        return self.scatter.ndim > self.origin.ndim
+
+    @property
+    def squares(self) -> Array:
+        return self.backend.xp.linalg.diagonal(self.scatter) if self.full else self.scatter
+
+    @property
+    def n(self) -> Array:
+        """The number of samples: the larger of the weights' sum and Kish's effective size.
+
+        Weights of 1 and more count repeated rows. Smaller ones only say which rows matter more.
+        """
+        if self.weight is None:
+            return self.count
+        xp = self.backend.xp
+        n = self.count / xp.where((self.weight > 0) & (self.weight < 1), self.weight, 1.0)
+        whole = xp.round(n)
+        return xp.where(xp.abs(n - whole) <= 1e-12 * n, whole, n)
+
+    @property
+    def divisor(self) -> Array:
+        """What turns the scatter into a covariance: n - 1, in the units of the weights."""
+        return self.count - 1 if self.weight is None else self.count * (1 - 1 / self.n)
+
+    @property
+    def on_host(self) -> "Moments":
+        """These moments as NumPy arrays, for which the scatter's diagonal is enough."""
+        return self if self.backend.is_host else self._fetched
+
+    @cached_property
+    def _fetched(self) -> "Moments":
+        arrays = self._arrays() | {"scatter": self.squares}
+        fetched = dict(zip(arrays, self.backend.fetch(*arrays.values()), strict=True))
+        return replace(self, backend=host, **fetched)  # type: ignore[arg-type]
+
+    def member(self, index: int) -> "Moments":
+        """Return one problem of a stack, as views, with whatever has reached the host."""
+        member = replace(self, **{name: x[index, ...] for name, x in self._arrays().items()})
+        if "_fetched" in vars(self):
+            vars(member)["_fetched"] = self._fetched.member(index)
+        return member
+
+    def _arrays(self) -> dict[str, Array]:
+        names = ["count", "rows", "origin", "offset", "scatter", "unit", "weight"]
+        return {name: x for name in names if (x := getattr(self, name)) is not None}
+
+    def merge(self, other: "Moments") -> "Moments":
+        """Return the moments of both sets of rows together (Chan, Golub and LeVeque's update)."""
+        xp, a, b = self.backend.xp, self, other
+        if a.unit is not None or b.unit is not None:
+            unit = xp.maximum(a._least_unit(), b._least_unit())
+            a, b = a._in(unit), b._in(unit)
+        count = a.count + b.count
+        share = (b.count / xp.where(count > 0, count, 1.0))[..., None]
+        step = (b.origin - a.origin) + (b.offset - a.offset)
+        pull = step * xp.sqrt(a.count[..., None] * share)
+        scatter = a.backend.plus_outer(a.scatter, pull, pull) if a.full else a.scatter + pull * pull
+        scatter += b.scatter
+        heavier, weight = share <= 0.5, None
+        if a.weight is not None or b.weight is not None:
+            first, second = (1.0 if each.weight is None else each.weight for each in (a, b))
+            weight = first * (a.count / xp.where(count > 0, count, 1.0)) + second * share[..., 0]
+        return Moments(
+            a.backend,
+            a.output.joined(b.output),
+            count,
+            a.rows + b.rows,
+            xp.where(heavier, a.origin, b.origin),
+            xp.where(heavier, a.offset + step * share, b.offset - step * (1 - share)),
+            scatter,
+            max(a.error, b.error),
+            min(a.eps, b.eps),  # as if the rows had been joined, in the wider dtype
+            a.unit,
+            weight,
+        )
+
+    def _least_unit(self) -> Array:
+        """A power of two near each column's magnitude, and the smallest one for a zero column."""
+        xp = self.backend.xp
+        count = xp.where(self.count > 0, self.count, 1.0)[..., None]
+        size = xp.abs(self.origin) + xp.sqrt(xp.abs(self.squares) / count)
+        return _power_of_two(self.backend, size if self.unit is None else size * self.unit)
+
+    def _in(self, unit: Array) -> "Moments":
+        ratio = (1.0 if self.unit is None else self.unit) / unit
+        # Only a zero column can have a ratio that overflows.
+        ratio = self.backend.xp.where(self.backend.xp.isfinite(ratio), ratio, 0.0)
+        if self.full:
+            scatter = self.scatter * ratio[..., :, None] * ratio[..., None, :]
+        else:
+            scatter = self.scatter * ratio * ratio
+        return replace(
+            self, origin=self.origin * ratio, offset=self.offset * ratio, scatter=scatter, unit=unit
+        )
+
+    def on(self, backend: Backend, output: OutputSpec) -> "Moments":
+        """Return these moments on another backend."""
+        arrays = {name: backend.put(x) for name, x in self._arrays().items()}
+        return replace(self, backend=backend, output=output, **arrays)
+
+
+def join(first: Moments | None, second: Moments, caller: str) -> Moments:
+    """Merge the moments of two sources, after checking that they describe the same columns."""
+    if first is None:
+        return second
+    check_extendable(first, caller)
+    check_names(first.output, second.output)
+    if first.origin.shape != second.origin.shape:
+        raise ValueError(
+            f"{caller}() needs the same leading axes and number of features on both sides, but "
+            f"they are {tuple(first.origin.shape)} and {tuple(second.origin.shape)}."
+        )
+    with first.backend.guard():
+        if second.backend is not first.backend or second.output.backend is not first.output.backend:
+            second = second.on(first.backend, replace(second.output, backend=first.output.backend))
+        return first.merge(second)
+
+
+def check_extendable(moments: Moments, caller: str) -> None:
+    if not moments.full:
+        raise ValueError(
+            f"{caller}() cannot add to a fit that never formed its p x p matrix. "
+            "Start with partial_fit, or fit with solver='covariance'."
+        )
+
+
+def matrix_bytes(shape: tuple[int, ...], side: int) -> int:
+    """The memory that a decomposition through ``side``-square matrices needs at its peak."""
+    return 5 * 8 * prod(shape[:-2]) * side * side
+
+
+def fits(table: Table, side: int) -> bool:
+    needed = matrix_bytes(table.shape, side)
+    return needed < 1 << 26 or needed <= table.backend.free_bytes()
+
+
+def check_memory(table: Table, side: int) -> None:
+    if not fits(table, side):
+        raise MemoryError(
+            f"This problem needs about {matrix_bytes(table.shape, side) / 1e9:,.1f} GB for its "
+            f"{side:,} x {side:,} matrices, and {table.backend.free_bytes() / 1e9:,.1f} GB of "
+            "memory is available. Use fewer columns, or fit the whole table with a small "
+            "integer n_components, which needs no such matrix."
+        )
+
+
+def measure(table: Table, *, diagonal: bool = False, dtype: str | None = None) -> Moments:
+    """Return a table's moments, in one pass unless its values are extreme.
+
+    ``dtype`` is that of the products. By default it is the backend's choice.
+    """
+    backend = table.backend
+    if not diagonal:
+        check_memory(table, table.shape[-1])
+    dtype = dtype or backend.product_dtype(
+        table.shape, table.output.dtype, table.weights is not None
+    )
+    moments = _measure(table, diagonal, dtype)
+    if table.shape[-2] == 0:
+        return moments
+    (least, most), local = _SAFE[dtype], moments.on_host
+    squares, count = local.squares, local.count[..., None]
+    bounded, visible = squares <= most * count, squares >= least * count
+    bounded &= np.abs(local.origin) <= _SAFE["float64"][1] ** 0.5  # a merge squares its steps
+    if (bounded & visible).all():
+        return moments
+    # Near zero, a variance of 0 may be a square that underflowed. Far from it, it cannot be, and
+    # nor can the float64 square of a narrower value.
+    doubtful = ~visible & (np.abs(local.origin) < least**0.25)
+    widened = (table.output.dtype, dtype) == ("float32", "float64")
+    if bounded.all() and (widened or _all_zero(table, doubtful, dtype)):
+        return moments
+    table.check_finite()
+    unit = _power_of_two(backend, _largest(table))
+
+    def in_units(part: Table) -> Moments:
+        return _measure(replace(part, data=_weighed(part) / unit[..., None, :]), diagonal, dtype)
+
+    parts = map(in_units, map(table.rows, table.blocks()))
+    return replace(reduce(Moments.merge, parts), unit=unit)
+
+
+def _measure(table: Table, diagonal: bool, dtype: str) -> Moments:
+    backend, xp, weights = table.backend, table.backend.xp, table.weights
+    *batch, n, p = table.shape
+    if weights is None:
+        count = rows = backend.full(tuple(batch), n)
+        weight = None
+    else:
+        count = xp.sum(weights, axis=-1)
+        rows = xp.astype(xp.count_nonzero(weights, axis=-1), xp.float64)
+        weight = xp.sum(weights * (weights / xp.where(count > 0, count, 1.0)[..., None]), axis=-1)
+    if n == 0:
+        origin = offset = backend.full((*batch, p), 0)
+        scatter = origin if diagonal else backend.full((*batch, p, p), 0)
+    else:
+        origin, offset, scatter = backend.centred_gram(
+            table.data, weights, dtype, diagonal=diagonal
+        )
+    error = PRODUCT_ERROR[dtype]
+    return Moments(
+        backend, table.output, count, rows, origin, offset, scatter, error, table.eps, weight=weight
+    )
+
+
+def _all_zero(table: Table, which: np.ndarray, dtype: str) -> bool:
+    """Whether these columns are zero in every row that has weight, by one product on the spot.
+
+    Its weights are irrational multiples of each other, so that nonzero values do not cancel.
+    """
+    if not which.any():
+        return True
+    uploads = table.backend.on_gpu and not backend_for(table.data).on_gpu
+    backend = host if uploads else table.backend
+    xp, weights = backend.xp, np.sqrt(np.arange(2, which.shape[-1] + 2) + pi)
+    mix = backend.put(np.where(which, weights, 0.0)[..., None], dtype)
+    mixed, _ = backend.project(table.data, None, mix, xp.zeros_like(mix[..., :1, :]), dtype)
+    nonzero = mixed[..., 0] != 0
+    if table.weights is not None:
+        nonzero &= backend.put(table.weights > 0, "bool", mixed.device)
+    return not xp.any(nonzero)
+
+
+def _weighed(table: Table) -> Array:
+    """The rows in float64, with zeros for those of no weight, whose size must not matter."""
+    backend, rows = table.backend, table.backend.put(table.data)
+    if table.weights is None:
+        return rows
+    return backend.xp.where(table.weights[..., None] > 0, rows, 0.0)
+
+
+def _largest(table: Table) -> Array:
+    """The largest magnitude in each column, among the rows that have weight."""
+    backend, xp = table.backend, table.backend.xp
+    if is_sparse(table.data):
+        return backend.column_magnitudes(table.data, table.weights)
+    largest = backend.full((*table.shape[:-2], table.shape[-1]), 0)
+    for part in map(table.rows, table.blocks()):
+        largest = xp.maximum(largest, xp.max(xp.abs(_weighed(part)), axis=-2))
+    return largest
+
+
+def _power_of_two(backend: Backend, size: Array) -> Array:
+    xp = backend.xp
+    return 2.0 ** xp.clip(xp.floor(xp.log2(size)), min=-1020.0, max=1023.0)

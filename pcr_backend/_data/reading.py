@@ -1,0 +1,125 @@
+"""From whatever the user passes to a `Table`, checked once and left where it is."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from pcr_kernels import Array, backend_for, backend_on, is_sparse
+
+from .output import OutputSpec
+from .table import EPS32, EPS64, Table
+
+# For each input dtype: the dtype to compute in, and the input's own spacing near 1.
+_DTYPES = {
+    "bfloat16": ("float32", 2.0**-7),
+    "float16": ("float32", 2.0**-10),
+    "float32": ("float32", EPS32),
+    **dict.fromkeys(["bool", "int8", "uint8", "int16", "uint16"], ("float32", EPS64)),
+    **dict.fromkeys(["int32", "uint32", "float64"], ("float64", EPS64)),
+    **dict.fromkeys(
+        ["int64", "uint64"], ("float64", 2.0**-70)
+    ),  # they have no rounding to speak of
+    "float128": ("float64", 2.0**-63),
+}
+
+
+def _is_frame(x: Any) -> bool:
+    kind = type(x)
+    return hasattr(kind, "columns") and (hasattr(kind, "dtypes") or hasattr(kind, "schema"))
+
+
+def is_stream(x: Any) -> bool:
+    """Whether ``x`` is an iterable of batches, and not one table."""
+    if isinstance(x, tuple):
+        return bool(x) and len(getattr(x[0], "shape", ())) >= 2
+    if isinstance(x, np.ndarray | list | str | bytes | dict) or _is_frame(x):
+        return False
+    return isinstance(x, Iterable) and not hasattr(x, "shape")
+
+
+def read_array(x: Any, name: str = "X", *, device: Any = None, graph: bool = False) -> Table:
+    """Accept real numbers of any shape, in any container."""
+    if isinstance(x, Table):
+        return x if device is None else replace(x, backend=backend_on(device, x.backend))
+    names = frames = None
+    if type(x) is not np.ndarray:
+        if _is_frame(x):
+            from .frames import unpack
+
+            x, names, frames = unpack(x)
+        elif is_stream(x):
+            raise TypeError(
+                f"{name} must be one table here, not a stream: pass each batch in turn."
+            )
+        elif isinstance(x, np.ma.MaskedArray) and np.ma.is_masked(x):
+            x = np.ma.filled(x.astype(np.result_type(x.dtype, np.float32)), np.nan)
+        elif not (hasattr(x, "__dlpack__") or is_sparse(x)):
+            x = _as_array(x, name)
+    if isinstance(x, np.ndarray) and x.dtype.kind in "OUS":
+        x = _numbers(x, name)
+    own = backend_for(x)
+    kind = own.dtype_name(x)
+    if kind not in _DTYPES:
+        problem = "Complex data not supported" if "complex" in kind else "Not a table of numbers"
+        raise ValueError(f"{problem}: {name} has dtype {kind}, and real numbers are needed.")
+    dtype, eps = _DTYPES[kind]
+    backend, data = own.reader(x, graph=graph)
+    if device is not None:
+        backend = backend_on(device, backend)
+    return Table(
+        data, backend, OutputSpec(own, dtype if own.has_float64 else "float32", names, frames), eps
+    )
+
+
+def _as_array(x: Any, name: str) -> np.ndarray:
+    try:
+        return np.asarray(x)
+    except ValueError as error:
+        raise ValueError(
+            f"{name} is not a table: its items differ in shape. A list is read as one table. "
+            "For a stream of batches, pass iter(batches) or a DataLoader."
+        ) from error
+
+
+def _numbers(x: np.ndarray, name: str) -> np.ndarray:
+    for place, cell in np.ndenumerate(x):
+        if isinstance(cell, str | bytes):
+            where = f" in column {place[-1]}" if x.ndim > 1 else ""
+            raise ValueError(f"{name} holds text{where} ({str(cell)!r}), and numbers are needed.")
+    return x.astype(np.float64)
+
+
+def read_table(
+    x: Any, sample_weight: Any = None, *, device: Any = None, graph: bool = False
+) -> Table:
+    """Accept rows of shape (..., n, p), with their weights."""
+    table = read_array(x, device=device, graph=graph)
+    shape = table.shape
+    if len(shape) < 2:
+        raise ValueError(
+            f"X has shape {shape}, but a table of rows and columns is needed. Reshape your data: "
+            "x.reshape(1, -1) for one row, or x.reshape(-1, 1) for one column."
+        )
+    if shape[-1] == 0:
+        raise ValueError(f"X has 0 feature(s) (shape={shape}) while a minimum of 1 is required.")
+    if 0 in shape[:-2]:
+        raise ValueError(f"X has shape {shape}: a stack needs at least one table.")
+    if sample_weight is None:
+        return table
+    return replace(table, weights=_read_weights(sample_weight, table))
+
+
+def _read_weights(sample_weight: Any, table: Table) -> Array:
+    backend, wanted = table.backend, table.shape[:-1]
+    given = read_array(sample_weight, "sample_weight")
+    if given.shape not in (wanted, wanted[-1:], ()):
+        raise ValueError(
+            f"sample_weight has shape {given.shape}, but X needs one weight a row: {wanted}."
+        )
+    with backend.guard():
+        weights = backend.put(given.data)
+        if not backend.xp.all(backend.xp.isfinite(weights) & (weights >= 0)):
+            raise ValueError("sample_weight cannot be negative, NaN or infinite.")
+        return backend.xp.broadcast_to(weights, wanted)

@@ -1,0 +1,166 @@
+"""What the estimators share: fitted attributes, and a model that uses what it shows."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import wraps
+from inspect import signature
+from numbers import Integral, Real
+from threading import RLock
+from typing import Any, ClassVar, Self, TypeVar
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+
+from pcr_kernels import Array
+
+from .._data.table import Table
+from .._sources.missing import Imputer, apply, imputer_from_moments
+from .._spectrum import Spectrum
+from ..rules import Retention, Rule
+from .state import Fitted
+
+Result = TypeVar("Result")
+
+# A lock can be neither pickled nor copied, so it is kept beside its estimator.
+_locks: WeakKeyDictionary["Estimator", RLock] = WeakKeyDictionary()
+
+
+def _locked(method: Callable[..., Result]) -> Callable[..., Result]:
+    """Let one thread at a time into the methods of one estimator that have this decorator."""
+
+    @wraps(method)
+    def call(self: "Estimator", *arguments: Any, **options: Any) -> Result:
+        with _locks.setdefault(self, RLock()):
+            return method(self, *arguments, **options)
+
+    return call
+
+
+def fitted(compute: Callable[[Any], Result]) -> Result:
+    """Declare a fitted attribute, which is computed when it is first read."""
+    name = compute.__name__
+
+    @_locked  # so that all of the result comes from one state
+    @wraps(compute)
+    def read(self: "Estimator") -> Result:
+        state = self._fitted
+        if name not in state.results:
+            with state.source.backend.guard():
+                state.show(name, compute(self))
+        return state.results[name]
+
+    return property(read)  # type: ignore[return-value]
+
+
+class Estimator(BaseEstimator):
+    """The base of the estimators. As in scikit-learn, fitted attributes are of the last fit."""
+
+    n_components: Any
+    missing: str
+    #: The parameters that are read at each call. A change to any other one needs a new fit.
+    _live_parameters: ClassVar[tuple[str, ...]] = ("missing", "device")
+    _parameter_names: ClassVar[tuple[str, ...]]
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        # `get_params` reads the signature at each call, which takes a fifth of a small fit.
+        cls._parameter_names = tuple(signature(cls).parameters)
+        # Each of these reads the state and then replaces it.
+        for name in {"partial_fit", "merge", "set_n_components"} & vars(cls).keys():
+            setattr(cls, name, _locked(vars(cls)[name]))
+
+    @property
+    def _state(self) -> Fitted:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        return self.__dict__["_state"]
+
+    @_state.setter
+    def _state(self, state: Fitted) -> None:
+        state.params = {name: getattr(self, name, None) for name in self._parameter_names}
+        self.__dict__["_state"] = state
+
+    @property
+    def _fitted(self) -> Fitted:
+        return self._state
+
+    def _check_unchanged(self, *ignored: str) -> None:
+        """Refuse to use a fit that the parameters or the fitted arrays no longer describe."""
+        state = self._state
+        state.check_unwritten()
+        for name, before in state.params.items():
+            now = getattr(self, name, None)
+            if not (_same(before, now) or name in self._live_parameters or name in ignored):
+                raise NotFittedError(
+                    f"This {type(self).__name__} was fitted with {name}={before!r}, but now has "
+                    f"{name}={now!r}. Call fit again, or set it back."
+                )
+
+    def _defer_solve(self, source: Any, n_features: int, solve: Callable[[], Any]) -> Self:
+        self._state = Fitted(source, n_features, solve=solve)
+        return self
+
+    def _to_output(self, x: Array) -> Array:
+        """Return a result as an array of its own, so that no write to it can reach the model."""
+        output = self._fitted.output
+        with output.backend.guard():
+            given = output.backend.copy(output.array(x))
+        return given if given.ndim else given[()]  # for NumPy, a scalar as in scikit-learn
+
+    def _apply(self, function: Any, table: Table) -> Array:
+        """Map rows as ``missing`` says."""
+        self._check_unchanged()
+        return apply(function, table, self.missing, self._imputer)
+
+    @property
+    def _imputer(self) -> Imputer | None:
+        """What fills gaps under "impute". A fit that made none, as by `merge`, makes it now."""
+        state = self._state
+        if self.missing != "impute":
+            return None
+        if state.imputer is None:
+            rank = int(self.n_components) if isinstance(self.n_components, Integral) else None
+            moments = state.model.selection.decomposition.scaling.moments
+            state.imputer = imputer_from_moments(moments, rank)
+        return state.imputer
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_state" in self.__dict__
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.array_api_support = tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = self.missing != "error"
+        return tags
+
+    @fitted
+    def n_features_in_(self) -> int:
+        return self._fitted.n_features
+
+    @fitted
+    def feature_names_in_(self) -> np.ndarray:
+        from .._data.frames import Label
+
+        names = self._fitted.output.names
+        if names is None or any(isinstance(name, Label) for name in names):
+            raise AttributeError("feature_names_in_ is set only by columns named with strings.")
+        return np.array(names, dtype=object)
+
+    @fitted
+    def retention_(self) -> Retention | None:
+        return self._fitted.model.selection.retention(self._fitted.output)
+
+    @fitted
+    def spectrum_(self) -> Spectrum:
+        return Spectrum(
+            replace(self._fitted.model.selection.decomposition, output=self._fitted.output)
+        )
+
+
+def _same(before: Any, now: Any) -> bool:
+    comparable = Real | np.bool_ | str | Rule  # a list of folds has no single truth value
+    return before is now or (
+        isinstance(before, comparable) and isinstance(now, comparable) and before == now
+    )

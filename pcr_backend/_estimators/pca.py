@@ -1,0 +1,289 @@
+"""The PCA estimator."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any, Self
+
+from sklearn import get_config
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+
+from pcr_kernels import Array
+
+from .._data.flags import check_flags
+from .._data.moments import check_extendable, join
+from .._data.reading import is_stream, read_array, read_table
+from .._data.table import Table, check_like
+from .._models import ppca
+from .._models.projection import Projection
+from .._models.selection import Choice, fixed_count, read_choice
+from .._solvers import strategy
+from .._sources.chunked import lazy_on_dask
+from .._sources.intake import Intake
+from .._sources.missing import Imputer, apply
+from .._sources.pca_source import ToMoments, open_source
+from .._sources.running import RunningMoments
+from ..rules import DEFAULT, NotApplicableError, Rule
+from .base import Estimator, fitted
+from .state import Fitted, warn
+
+
+class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
+    """Principal component analysis that can choose its own number of components.
+
+    Results have the library, device and floating dtype of the input. Input of shape (..., n, p)
+    is a stack of independent problems, each with its own count; arrays are then as wide as the
+    largest count, with zeros past each problem's own.
+
+    Parameters
+    ----------
+    n_components : int, float, str, rule or None
+        A count, a share of the variance, a retention rule or its name, or None for all.
+        If a rule keeps none, 95% of the variance is kept, with a warning.
+    scale : bool
+        Analyse the correlation matrix, not the covariance matrix.
+    whiten : bool
+        Give each score unit variance. Directions past the rank score 0.
+    solver : {"auto", "covariance", "gram", "svd", "iterative"}
+        The route to start from. All give the same answer.
+    missing : {"error", "drop", "impute"}
+        What to do about NaN: refuse it, leave out its row, or fill it from a low-rank model.
+    device : {None, "auto", "cpu", "cuda"}
+        Where to compute. Results come back to where the input is.
+
+    Attributes
+    ----------
+    n_components_ : int, or an integer array for a stack
+    components_ : array of shape (..., k, p)
+    explained_variance_, explained_variance_ratio_, singular_values_ : arrays of shape (..., k)
+    mean_ : array of shape (..., p)
+    scale_ : array of shape (..., p), or None
+        Standard deviations, with divisor n - 1, if ``scale`` is set; 1 for a constant column.
+    noise_variance_ : array of shape (...)
+        The mean variance of the p - k directions that are left.
+    retention_ : Retention or None
+        The rule's result.
+    spectrum_ : Spectrum
+        The eigenvalues, as far as they were computed.
+    n_samples_, n_features_in_, feature_names_in_
+    """
+
+    _live_parameters = (*Estimator._live_parameters, "whiten")
+
+    def __init__(
+        self,
+        n_components: Any = DEFAULT,
+        *,
+        scale: bool = False,
+        whiten: bool = False,
+        solver: str = "auto",
+        missing: str = "error",
+        device: Any = None,
+    ) -> None:
+        self.n_components = n_components
+        self.scale = scale
+        self.whiten = whiten
+        self.solver = solver
+        self.missing = missing
+        self.device = device
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        progress: bool = False,
+        process_group: Any = None,
+    ) -> Self:
+        """Fit a table of shape (..., n, p), a Dask array, or an iterable of batches.
+
+        ``sample_weight`` counts repeated rows. ``progress`` shows a bar over the batches. With a
+        ``process_group``, every rank passes its own shard and gets the same fit of them all.
+        """
+        choice, options = read_choice(self.n_components), self._options()
+        intake = Intake(self.missing, self.device, progress, process_group)
+        source, imputer = open_source(intake, X, sample_weight, fixed_count(choice), "PCA.fit")
+        model = Projection.fit(source, choice, process_group=process_group, **options)
+        warn(model.warnings)
+        return self._adopt(model, imputer)
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Add a batch of any size. The result equals one fit of all the rows so far."""
+        before = self._state.source if self.__sklearn_is_fitted__() else None
+        batch = Intake(self.missing, self.device).batch(X, sample_weight)
+        return self._defer(ToMoments(self.missing, "PCA.partial_fit").add(before, batch))
+
+    def merge(self, other: "PCA") -> Self:
+        """Add the rows that another fit has seen, perhaps in another process."""
+        if not isinstance(other, PCA):
+            raise TypeError(f"PCA.merge() takes another PCA, not {type(other).__name__}.")
+        theirs = other._fitted.source.moments
+        check_extendable(theirs, "PCA.merge")
+        ours = self._state.source.moments if self.__sklearn_is_fitted__() else None
+        return self._defer(RunningMoments(join(ours, theirs, "PCA.merge")))
+
+    def set_n_components(self, n_components: Any) -> Self:
+        """Change ``n_components`` of a fitted model, without the data.
+
+        A fit of wide data, or an iterative one, has only the components that it kept.
+        """
+        self._check_unchanged("n_components")
+        model = self._last_fit.with_choice(read_choice(n_components))
+        warn(model.warnings)
+        self.n_components = n_components
+        return self._adopt(model, self._state.imputer)
+
+    @lazy_on_dask
+    def transform(self, X: Any) -> Array:
+        """Return the scores of rows of shape (..., p). Gradients flow back to a tensor."""
+        model, table = self._read(X, "transform")
+        scores = apply(model.forward(table.output.dtype), table, self.missing, self._imputer)
+        return table.output.backend.to_numpy(scores) if self._gives_frames() else scores
+
+    def fit_transform(
+        self, X: Any, y: Any = None, sample_weight: Any = None, **options: Any
+    ) -> Array:
+        """Fit one table, and return its scores. ``options`` are the keywords of `fit`."""
+        if is_stream(X):
+            raise TypeError(
+                "fit_transform needs one table. Fit the stream, then transform each batch."
+            )
+        return self.fit(X, sample_weight=sample_weight, **options).transform(X)
+
+    @lazy_on_dask
+    def inverse_transform(self, X: Any) -> Array:
+        """Return the rows, in the input's units, that these scores stand for."""
+        model, table = self._model, read_table(X, device=self.device, graph=True)
+        shape = (*model.vectors.shape[:-2], model.k)
+        check_like(table, replace(self._fitted.output, names=None), shape, "PCA.inverse_transform")
+        return apply(model.backward(table.output.dtype), table, self.missing, None)
+
+    @lazy_on_dask
+    def score_samples(self, X: Any) -> Array:
+        """Return each row's log-likelihood under the probabilistic PCA model."""
+        model, table = self._read(X, "score_samples", graph=False)
+        density = partial(ppca.log_density, model)
+        return apply(density, table, self.missing, self._imputer)[..., 0]
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """Return the mean log-likelihood of the rows, less those that ``missing`` drops."""
+        densities = read_array(self.score_samples(X))
+        with densities.backend.guard():
+            xp, values = densities.backend.xp, densities.backend.put(densities.data)
+            return float(xp.mean(values[~xp.isnan(values)]))
+
+    def get_covariance(self) -> Array:
+        """Return the probabilistic PCA model's covariance matrix, in the input's units."""
+        with self._fitted.source.backend.guard():
+            return self._to_output(ppca.covariance(self._model))
+
+    def get_precision(self) -> Array:
+        """Return the inverse of `get_covariance`, leaving out directions with no variance."""
+        with self._fitted.source.backend.guard():
+            return self._to_output(ppca.covariance(self._model, inverse=True))
+
+    def loadings(self, *, kind: str = "eigenvectors") -> Any:
+        """Return the components as columns. See `Spectrum.loadings`."""
+        return self.spectrum_.loadings(self._model.k, kind=kind)
+
+    @fitted
+    def n_components_(self) -> Array:
+        return self._fitted.output.count(self._last_fit.selection.counts)
+
+    @fitted
+    def components_(self) -> Array:
+        return self._fitted.output.array(self._last_fit.vectors)
+
+    @fitted
+    def explained_variance_(self) -> Array:
+        return self._to_output(
+            self._last_fit.selection.decomposition.in_input_units(self._last_fit.values)
+        )
+
+    @fitted
+    def explained_variance_ratio_(self) -> Array:
+        decomposition = self._last_fit.selection.decomposition
+        return self._to_output(decomposition.shares(self._last_fit.values))
+
+    @fitted
+    def singular_values_(self) -> Array:
+        decomposition = self._last_fit.selection.decomposition
+        return self._to_output(decomposition.singular(self._last_fit.values))
+
+    @fitted
+    def noise_variance_(self) -> Array:
+        decomposition = self._last_fit.selection.decomposition
+        return self._to_output(decomposition.in_input_units(self._last_fit.noise)[..., 0])
+
+    @fitted
+    def mean_(self) -> Array:
+        return self._to_output(self._last_fit.scaling.mean)
+
+    @fitted
+    def scale_(self) -> Array | None:
+        scaling = self._last_fit.scaling
+        return self._to_output(scaling.deviation) if scaling.scale else None
+
+    @fitted
+    def n_samples_(self) -> Array:
+        return self._fitted.output.samples(self._fitted.source.moments.n)
+
+    @property
+    def _n_features_out(self) -> int:
+        return self._last_fit.k
+
+    @property
+    def _last_fit(self) -> Projection:
+        return self._fitted.model
+
+    @property
+    def _model(self) -> Projection:
+        """The last fit, checked against the parameters as they are now, and whitened if asked."""
+        self._check_unchanged()
+        state = self._fitted
+        if self.whiten is state.model.whiten:
+            return state.model
+        check_flags(whiten=self.whiten)
+        key = f"whiten={self.whiten}"
+        if key not in state.results:
+            state.results[key] = replace(state.model, whiten=bool(self.whiten), _maps={})
+        return state.results[key]
+
+    def _gives_frames(self) -> bool:
+        """Whether scikit-learn will put the scores in a data frame, which takes host arrays."""
+        own = getattr(self, "_sklearn_output_config", {})
+        return own.get("transform", get_config()["transform_output"]) != "default"
+
+    def _options(self) -> dict[str, Any]:
+        check_flags(scale=self.scale, whiten=self.whiten)
+        return {"scale": bool(self.scale), "whiten": bool(self.whiten), "solver": self.solver}
+
+    def _read(self, X: Any, method: str, graph: bool = True) -> tuple[Projection, Table]:
+        model = self._model
+        return model, model.check(read_table(X, device=self.device, graph=graph), f"PCA.{method}")
+
+    def _adopt(self, model: Projection, imputer: Imputer | None = None) -> Self:
+        source = RunningMoments(model.scaling.moments)
+        self._state = Fitted(source, source.shape[-1], model=model, imputer=imputer)
+        return self
+
+    def _defer(self, source: RunningMoments) -> Self:
+        choice, p = read_choice(self.n_components), source.shape[-1]
+        k = fixed_count(choice)
+        strategy.check_solver(self.solver, k, has_rows=False)
+        if isinstance(choice, Rule) and choice.needs_rows:
+            raise NotApplicableError(f"The rule {choice.name!r} needs the rows: fit a whole table.")
+        if k is not None and k > p:
+            raise ValueError(
+                f"n_components={k} is too many for {p} features. Ask for {p} or fewer."
+            )
+        return self._defer_solve(source, p, partial(_solve, source, choice, self._options()))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+def _solve(source: RunningMoments, choice: Choice, options: dict[str, Any]) -> Projection:
+    return Projection.fit(source.moments, choice, **options)

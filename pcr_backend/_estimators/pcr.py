@@ -1,0 +1,332 @@
+"""The PCR estimator."""
+
+from dataclasses import replace
+from functools import partial
+from numbers import Integral
+from typing import Any, Self
+
+from sklearn.base import MultiOutputMixin, RegressorMixin
+
+from pcr_kernels import Array
+
+from .._data.flags import check_flags
+from .._data.output import OutputSpec
+from .._data.reading import read_table
+from .._data.table import Table, check_like
+from .._models.regression.curve import Curve, score
+from .._models.regression.fold_moments import FoldMoments
+from .._models.regression.folds import consecutive_lengths, fold_count, read_folds
+from .._models.regression.inputs import read_problem
+from .._models.regression.model import Regression, fit_moments, fit_rows
+from .._models.regression.plan import Plan
+from .._models.regression.sources import ToFoldMoments
+from .._models.selection import fixed_count
+from .._sources.chunked import lazy_on_dask
+from .._sources.intake import Intake
+from .._sources.missing import Imputer, check_missing, incomplete_rows
+from .base import Estimator, fitted
+from .state import Fitted, warn
+
+_COARSE = (
+    "This device has no float64, and float32 is too coarse for predictions of a y that varies so "
+    "little beside its size. Subtract a constant from y, or rescale it."
+)
+
+
+class PCR(MultiOutputMixin, RegressorMixin, Estimator):
+    """Principal component regression, with every k cross-validated for the price of one fit.
+
+    Results have the library, device and floating dtype of ``X``. Those in the units of a float64
+    ``y`` are float64 where float32 would spoil them, as it would timestamps.
+
+    Parameters
+    ----------
+    n_components : str, int, float, rule or None
+        "min_cv", "one_sigma" or "randomization" choose by cross-validation. Anything that `PCA`
+        takes chooses from ``X`` alone, and runs no cross-validation. Several targets count
+        equally, whatever their units.
+    cv : int, "loo", splitter, or list of (train, test) indices
+        An integer gives consecutive folds, and with ``groups`` keeps each group whole.
+    scale : bool
+        Standardise the columns first, inside each fold.
+    max_components : int, optional
+        Where the path stops. By default it goes on to the rank.
+    random_state : int
+        The seed of the randomization test.
+    missing : {"error", "drop", "impute"}
+        What to do about NaN in ``X``. Unless "error", rows with NaN in ``y`` are left out.
+        The model that fills gaps is refitted inside each fold.
+    device : {None, "auto", "cpu", "cuda"}
+        Where to compute. Results come back to where ``X`` is.
+
+    Attributes
+    ----------
+    n_components_ : int
+    coef_ : array of shape (p,) or (targets, p), in the input's units
+    intercept_ : array of shape () or (targets,)
+    cv_rmse_, cv_r2_ : arrays of shape (K + 1,)
+        Index k is the pooled held-out result with k components. K is the least rank of any fold.
+    cv_rmse_se_, cv_r2_se_ : arrays of shape (K + 1,)
+        The standard deviation of the held-out residuals over root n, and that on the scale of R².
+    cv_target_rmse_ : array of shape (K + 1, targets)
+    cv_choices_ : dict
+        The k of "min_cv", of "one_sigma", and of "randomization" if that was asked for.
+    train_r2_ : array, with index k as above
+    components_ : array of shape (k, p)
+    spectrum_, retention_, n_samples_, n_features_in_, feature_names_in_
+        As in `PCA`.
+    """
+
+    def __init__(
+        self,
+        n_components: Any = "min_cv",
+        *,
+        cv: Any = 10,
+        scale: bool = False,
+        max_components: int | None = None,
+        random_state: int = 0,
+        missing: str = "error",
+        device: Any = None,
+    ) -> None:
+        self.n_components = n_components
+        self.cv = cv
+        self.scale = scale
+        self.max_components = max_components
+        self.random_state = random_state
+        self.missing = missing
+        self.device = device
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        groups: Any = None,
+        *,
+        progress: bool = False,
+        process_group: Any = None,
+    ) -> Self:
+        """Fit a table and its targets, or an iterable of ``(x, y)`` or ``(x, y, fold_ids)``.
+
+        ``sample_weight`` counts repeated rows. Rows that share a label in ``groups`` are always
+        held out together. ``progress`` shows a bar over the batches. With a ``process_group``,
+        every rank passes its own shard, and the shards follow each other in the order of rank.
+        """
+        plan, imputer = self._plan(), None
+        intake = Intake(self.missing, self.device, progress, process_group)
+        if intake.is_whole(X):
+            table = intake.table(X, sample_weight)
+            fold_moments, model, imputer = self._fit_table(table, y, groups, plan)
+        elif groups is not None:
+            raise ValueError(
+                "groups needs the whole table in memory. To keep groups whole in a stream, give "
+                "each row a fold id from its group: batches (x, y, fold_ids)."
+            )
+        else:
+            fold_moments = self._reduction().read(intake, X, y, sample_weight)
+            with fold_moments.backend.guard():
+                if process_group is None:
+                    model = fit_moments(fold_moments, plan)
+                else:
+                    from .._models.regression.ranks import fit_on_ranks
+
+                    model = fit_on_ranks(fold_moments, plan, process_group)
+        warn(model.warnings)
+        self._state = Fitted(fold_moments, fold_moments.p, model=model, imputer=imputer)
+        return self
+
+    def partial_fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, fold_ids: Any = None
+    ) -> Self:
+        """Add a batch of any size. The result equals one fit on the same folds.
+
+        A row's fold is its entry in ``fold_ids``. Without those, the folds are consecutive runs
+        of all the rows so far, close to the ones that `fit` would take.
+        """
+        before = self._state.source if self.__sklearn_is_fitted__() else None
+        batch = Intake(self.missing, self.device).batch(X, sample_weight)
+        return self._defer(self._reduction().add(before, batch, y, fold_ids))
+
+    def merge(self, other: "PCR") -> Self:
+        """Add the rows that another fit has seen, perhaps in another process, after this one's."""
+        if not isinstance(other, PCR):
+            raise TypeError(f"PCR.merge() takes another PCR, not {type(other).__name__}.")
+        theirs = other._fitted.source
+        theirs.check_extendable("PCR.merge")
+        self._plan().check_streamable(theirs.p)
+        if self.__sklearn_is_fitted__():
+            theirs = self._state.source.join(theirs, "PCR.merge")
+        return self._defer(theirs)
+
+    @lazy_on_dask
+    def predict(self, X: Any, n_components: int | None = None) -> Array:
+        """Predict for rows of shape (..., p), with the chosen k or any other on the path."""
+        state, table = self._fitted, read_table(X, device=self.device, graph=True)
+        check_like(table, state.output, (state.n_features,), "PCR.predict")
+        table = replace(table, output=self._for_targets(table.output))
+        linear = self._model.predictor(self._count(n_components), table.output.dtype)
+        predictions = self._apply(linear, table)
+        return predictions[..., 0] if state.source.y_is_1d else predictions
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the R² of the predictions, averaged over the targets."""
+        state, table = self._fitted, read_table(X, sample_weight, device=self.device)
+        check_like(table, state.output, (state.n_features,), "PCR.score")
+        self._check_unchanged()
+        check_missing(self.missing)
+        missing = "error" if self.missing == "error" else "drop"
+        with table.backend.guard():
+            if self.missing == "impute" and incomplete_rows(table).any():
+                assert self._imputer is not None
+                table = self._imputer.fill(table)
+            problem = read_problem(table, y, missing, whole=False).problem
+            linear = self._model.predictor(self._model.k, self._for_targets(table.output).dtype)
+            return score(problem, table.backend.put(linear(problem.x)), linear.dtype)
+
+    def coefficients(self, n_components: int | None = None) -> tuple[Array, Array]:
+        """Return ``coef_`` and ``intercept_`` for any k on the path."""
+        self._check_unchanged()
+        return self._coefficients(n_components)
+
+    def _coefficients(self, n_components: int | None = None) -> tuple[Array, Array]:
+        path, give = self._model.path, self._to_target_output
+        with path.scaling.backend.guard():
+            matrix = path.coefficients(self._count(n_components))
+            intercept = path.targets.mean - path.scaling.mean @ matrix
+            if self._fitted.source.y_is_1d:
+                return give(matrix[:, 0]), give(intercept[0])
+            return give(matrix.mT), give(intercept)
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the cross-validated curve with the chosen k, and return the axes.
+
+        For several targets the curve is R², since their errors may be in different units.
+        """
+        from .._models.regression.plot import plot_curve
+
+        curve, to_numpy = self._curve, self._fitted.source.backend.to_numpy
+        if curve.target_rmse.shape[1] == 1:
+            measure, values, se = "RMSE", curve.rmse, curve.rmse_se
+        else:
+            measure, values, se = "R²", curve.r2, curve.r2_se
+        return plot_curve(measure, to_numpy(values), to_numpy(se), curve.choices, self._model.k, ax)
+
+    @fitted
+    def n_components_(self) -> int:
+        return self._model.k
+
+    @fitted
+    def coef_(self) -> Array:
+        return self._coefficients()[0]
+
+    @fitted
+    def intercept_(self) -> Array:
+        return self._coefficients()[1]
+
+    @fitted
+    def cv_rmse_(self) -> Array:
+        return self._to_target_output(self._curve.rmse)
+
+    @fitted
+    def cv_rmse_se_(self) -> Array:
+        return self._to_target_output(self._curve.rmse_se)
+
+    @fitted
+    def cv_r2_(self) -> Array:
+        return self._to_output(self._curve.r2)
+
+    @fitted
+    def cv_r2_se_(self) -> Array:
+        return self._to_output(self._curve.r2_se)
+
+    @fitted
+    def cv_target_rmse_(self) -> Array:
+        return self._to_target_output(self._curve.target_rmse)
+
+    @fitted
+    def cv_choices_(self) -> dict[str, int]:
+        return dict(self._curve.choices)
+
+    @fitted
+    def train_r2_(self) -> Array:
+        return self._to_output(self._model.train_r2())
+
+    @fitted
+    def components_(self) -> Array:
+        vectors = self._model.path.vectors
+        return self._to_output(vectors[: min(self._model.k, vectors.shape[0]), :])
+
+    @fitted
+    def n_samples_(self) -> Array:
+        return self._fitted.output.samples(self._model.path.scaling.moments.n)
+
+    @property
+    def _model(self) -> Regression:
+        return self._fitted.model
+
+    @property
+    def _curve(self) -> Curve:
+        if self._model.curve is None:
+            raise AttributeError(
+                "This fit ran no cross-validation. Fit with n_components='min_cv' for the curve; "
+                "predict then takes any n_components."
+            )
+        return self._model.curve
+
+    def _plan(self) -> Plan:
+        check_flags(scale=self.scale)
+        return Plan.read(
+            self.n_components, bool(self.scale), self.max_components, self.random_state
+        )
+
+    def _count(self, k: int | None) -> int:
+        last = max(self._model.path.slopes.shape[0], self._model.k)
+        if k is not None and not (isinstance(k, Integral) and 0 <= k <= last):
+            raise ValueError(f"n_components={k!r} is not on this fit's path, from 0 to {last}.")
+        return self._model.k if k is None else int(k)
+
+    def _for_targets(self, output: OutputSpec) -> OutputSpec:
+        """Where results in the units of y go: in float64, if y was and float32 would spoil them."""
+        narrower = (output.dtype, self._fitted.source.y_dtype) == ("float32", "float64")
+        if not (narrower and self._model.needs_float64):
+            return output
+        if output.backend.has_float64:
+            return replace(output, dtype="float64")
+        warn((_COARSE,))
+        return output
+
+    def _to_target_output(self, x: Array) -> Array:
+        output = self._for_targets(self._fitted.output)
+        if output is self._fitted.output:
+            return self._to_output(x)
+        with output.backend.guard():
+            given = output.backend.copy(output.array(x))
+        return given if given.ndim else given[()]
+
+    def _fit_table(
+        self, table: Table, y: Any, groups: Any, plan: Plan
+    ) -> tuple[FoldMoments, Regression, Imputer | None]:
+        with table.backend.guard(), table.backend.tuned_for(table.shape):
+            given = read_problem(table, y, self.missing, fixed_count(plan.choice))
+            n, p = given.problem.x.shape
+            if n == 0:
+                raise ValueError("A regression needs at least 2 rows, but there are 0 samples.")
+            folds = read_folds(self.cv, given.kept, y, groups) if plan.method else []
+            model, held = fit_rows(given, folds, plan)
+        fold_moments = FoldMoments(
+            table.backend, table.output, p, given.y_is_1d, given.y_dtype, n, held
+        )
+        lengths = consecutive_lengths(folds, n) if folds else [n]
+        # Folds that were made of groups stay as they are, whatever rows come later.
+        if held is not None and lengths is not None and groups is None:
+            fold_moments = fold_moments.in_order(lengths)
+        return fold_moments, model, given.imputer
+
+    def _reduction(self) -> ToFoldMoments:
+        plan = self._plan()
+        return ToFoldMoments(plan, fold_count(self.cv) if plan.method else 1, self.missing)
+
+    def _defer(self, fold_moments: FoldMoments) -> Self:
+        return self._defer_solve(
+            fold_moments, fold_moments.p, partial(fit_moments, fold_moments, self._plan())
+        )

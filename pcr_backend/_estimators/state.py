@@ -1,0 +1,100 @@
+"""A fitted model's state: a fit that is solved only when a result is asked for."""
+
+import warnings
+from collections.abc import Callable
+from functools import reduce
+from operator import or_
+from typing import Any
+
+from sklearn.exceptions import NotFittedError
+
+from pcr_kernels import Array, backend_for
+
+from .._data.output import OutputSpec
+from .._sources.missing import Imputer
+
+
+class Fitted:
+    """What a fit leaves behind.
+
+    scikit-learn forbids attributes that change after a fit, so whatever is computed on demand is
+    cached in here.
+    """
+
+    def __init__(
+        self,
+        source: Any,
+        n_features: int,
+        *,
+        model: Any = None,
+        solve: Callable[[], Any] | None = None,
+        imputer: Imputer | None = None,
+    ) -> None:
+        self.source = source  # the mergeable statistics that partial_fit adds to
+        self.output: OutputSpec = source.output
+        self.n_features, self.imputer = n_features, imputer
+        self.solved, self._solve = model, solve
+        self.params: dict[str, Any] = {}  # the estimator's parameters at the time of the fit
+        self.results: dict[str, Any] = {}
+        self._originals: dict[str, Array] = {}  # of the arrays among the results
+
+    @property
+    def pending(self) -> dict[str, Any] | None:
+        """The parameters that the solve will use, if it is still to come."""
+        return None if self.solved else self.params
+
+    @property
+    def model(self) -> Any:
+        if self.solved is None and self._solve is not None:
+            try:
+                with self.source.backend.guard():
+                    model = self._solve()
+            except ValueError as error:  # most often too few rows, so far
+                raise NotFittedError(str(error)) from error
+            warn(model.warnings)
+            self.solved = model
+        return self.solved
+
+    def show(self, name: str, value: Any) -> None:
+        """Cache a fitted attribute. An array is copied, so that no write can reach the model."""
+        if getattr(value, "ndim", 0) or hasattr(value, "__dlpack__"):
+            original, value = value, backend_for(value).copy(value)
+            self.results[name], self._originals[name] = value, original
+        else:
+            self.results[name] = value
+
+    def check_unwritten(self) -> None:
+        """Refuse to go on with a model that shows other arrays than it would use.
+
+        The write itself cannot be refused: tensors have no read-only flag, and NumPy's makes
+        PyTorch warn and Cython fail when they are given the array.
+        """
+        originals = self._originals.copy()  # another thread may be adding to it
+        changed = {name: _differs(self.results.get(name, x), x) for name, x in originals.items()}
+        if not reduce(or_, changed.values(), False):  # on a GPU, one wait for them all
+            return
+        written = [name for name, differs in changed.items() if differs]
+        for name in written:
+            self._originals.pop(name, None)
+            self.results.pop(name, None)
+        raise ValueError(
+            f"{' and '.join(written)} changed in place, but a fitted model cannot be edited, "
+            "so it has gone back to the fitted values. Change a copy of the array instead."
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        self.check_unwritten()
+        return {**self.__dict__, "results": {}, "_originals": {}}
+
+
+def _differs(shown: Array, original: Array) -> Array:
+    if shown.shape != original.shape:
+        return True
+    backend = backend_for(original)
+    differs = backend.xp.any(shown != original)  # no fitted array holds NaN
+    return bool(differs) if backend.is_host else differs
+
+
+def warn(messages: tuple[str, ...]) -> None:
+    for message in messages:
+        warnings.warn(message, stacklevel=3)

@@ -1,0 +1,1 @@
+"""Fitted projections and regressions, free of any framework."""

@@ -1,0 +1,101 @@
+"""From the user's ``X`` and ``y`` to a checked problem."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from pcr_kernels import is_sparse
+
+from ..._data.reading import read_array
+from ..._data.table import Table
+from ..._sources.missing import Imputer, check_missing, for_fit, incomplete_rows
+from .problem import Problem
+
+# Targets of these sizes can be squared and summed, and so can their rounding errors.
+_LEAST_TARGET, _LARGEST_TARGET = 1e-100, 1e100
+
+
+@dataclass(frozen=True, eq=False)
+class CheckedInput:
+    """A problem, and how it came from the user's input."""
+
+    problem: Problem
+    y_is_1d: bool  # whether y had only one axis
+    y_dtype: str  # the floating dtype that holds y as it was given
+    kept: np.ndarray  # for each of the input's rows, whether it is in the problem
+    imputer: Imputer | None = None
+    unfilled: Table | None = None  # the problem's rows with their gaps, if the imputer filled any
+
+
+def read_problem(
+    x: Table, y: Any, missing: str = "error", rank: int | None = None, *, whole: bool = True
+) -> CheckedInput:
+    """Check the targets against the rows, and treat the gaps in both.
+
+    Unless these are the ``whole`` data, targets may be tiny: other batches may hold larger ones.
+    """
+    check_missing(missing)
+    if len(x.shape) != 2:
+        raise ValueError(f"X has shape {x.shape}, but PCR fits one table of shape (n, p).")
+    if y is None:
+        raise ValueError("PCR requires y to be passed, but the target y is None.")
+    backend, xp, target = x.backend, x.backend.xp, read_array(y, "y")
+    if len(target.shape) not in (1, 2) or target.shape[0] != x.shape[0] or 0 in target.shape[1:]:
+        raise ValueError(
+            f"y has shape {target.shape}, but X has {x.shape[0]} rows: the lengths are "
+            "inconsistent, or y is not of shape (n,) or (n, targets)."
+        )
+    y_is_1d, kept = len(target.shape) == 1, np.ones(x.shape[0], bool)
+    values = backend.put(target.data)
+    values = values[:, None] if y_is_1d else values
+    targets = replace(x, data=values, output=replace(target.output, dtype="float64"))
+    if missing != "error":
+        kept = ~backend.to_numpy(xp.any(xp.isnan(values), axis=1))
+        if missing == "drop":
+            kept &= ~incomplete_rows(x)
+        if not kept.all():
+            _refuse_infinity(x, kept, "X")
+            _refuse_infinity(targets, kept, "y")
+            x, targets = x.rows(np.flatnonzero(kept)), targets.rows(np.flatnonzero(kept))
+    # A row with no weight may hold any finite padding.
+    values = targets.data if x.weights is None else targets.data * xp.sign(x.weights)[:, None]
+    if x.shape[0]:
+        sizes = backend.to_numpy(xp.max(xp.abs(values), axis=0))
+        if not np.isfinite(sizes).all():
+            targets.check_finite("y")
+        check_target_sizes(sizes if whole else sizes[sizes > 1])
+    imputer = unfilled = None
+    if missing == "impute":
+        unfilled = x if incomplete_rows(x).any() else None
+        x, imputer = for_fit(x, missing, rank)
+    return CheckedInput(
+        Problem(widened(x), values), y_is_1d, target.output.dtype, kept, imputer, unfilled
+    )
+
+
+def widened(x: Table) -> Table:
+    """Ask for float64 products: regression divides by the small eigenvalues."""
+    return replace(x, output=replace(x.output, dtype="float64")) if x.backend.has_float64 else x
+
+
+def check_target_sizes(sizes: np.ndarray) -> None:
+    extreme = sizes[(sizes >= _LARGEST_TARGET) | ((sizes > 0) & (sizes < _LEAST_TARGET))]
+    if len(extreme):
+        raise ValueError(f"y is of size {extreme[0]:.0e}, too extreme to square. Rescale it.")
+
+
+def _refuse_infinity(table: Table, kept: np.ndarray, name: str) -> None:
+    """Locate an infinity among the ``kept`` rows, while they still have the user's numbers."""
+    backend, xp, dtype = table.backend, table.backend.xp, table.output.dtype
+    if is_sparse(table.data):
+        rows = backend.rows_with(table.data, np.isinf)
+    else:
+        blocks = (backend.put(table.data[cut, :], dtype) for cut in table.blocks())
+        marks = [backend.to_numpy(xp.any(xp.isinf(block), axis=1)) for block in blocks]
+        rows = np.flatnonzero(np.concat(marks))
+    if len(rows := rows[kept[rows]]):
+        row = int(rows[0])
+        cells = backend.put(table.data[row : row + 1, :], dtype)
+        cells = xp.where(xp.isnan(cells), 0.0, cells)
+        replace(table, data=cells, first_row=table.first_row + row).check_finite(name)

@@ -1,0 +1,152 @@
+"""The regressions on the first 0, 1, 2, ... components, from one decomposition."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import reduce
+from operator import iadd
+
+from pcr_kernels import Array
+
+from ..._data.moments import Moments, measure
+from ..._data.rows import CentredRows
+from ..._data.scaling import Scaling
+from ..._data.table import EPS64, Table
+from ..._solvers import strategy
+from ..._solvers.decomposition import Decomposition
+from ..._solvers.resolution import highest_rank
+from .problem import Problem, split
+
+# Past this ratio of eigenvalues, the cross products have lost six digits of the smallest.
+_ILL_CONDITIONED = 1e6
+
+
+@dataclass(frozen=True, eq=False)
+class RegressionPath:
+    """Scores are uncorrelated, so each has one slope whichever others are kept.
+
+    For a stack of folds, every array has one more leading axis.
+    """
+
+    scaling: Scaling
+    targets: Scaling
+    vectors: Array  # (K, p)
+    slopes: Array  # (K, targets)
+
+    @property
+    def directions(self) -> Array:
+        """The (K, p) matrix that takes centred rows, in the input's units, to scores."""
+        factor, unit = self.scaling.factor, self.scaling.moments.unit
+        return self.vectors * (factor if unit is None else factor / unit)[..., None, :]
+
+    def coefficients(self, k: int) -> Array:
+        """Return the (p, targets) coefficients of the first k components, in the input's units."""
+        k = min(k, self.slopes.shape[0])
+        return self.directions[:k, :].mT @ self.slopes[:k, :]
+
+
+@dataclass(frozen=True, eq=False)
+class Extent:
+    """How far a path goes, as counts of shape (...) that are still on the device."""
+
+    wanted: Array  # the highest rank that the rows allow, or `max_components`
+    resolved: Array  # of those components, how many the decomposition resolves
+    accurate: Array  # of those, how many have slopes that the moments give accurately
+
+    @classmethod
+    def of(cls, decomposition: Decomposition, max_components: int | None) -> "Extent":
+        xp, values = decomposition.xp, decomposition.values
+        assert decomposition.scaling is not None
+        wanted = highest_rank(decomposition.scaling)
+        wanted = wanted if max_components is None else xp.clip(wanted, max=max_components)
+        resolved = xp.minimum(decomposition.resolved, wanted)
+        large = xp.count_nonzero(_ILL_CONDITIONED * values >= values[..., :1], axis=-1)
+        return cls(wanted, resolved, xp.minimum(large, resolved))
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """What one path is fitted on: joint moments, rows, or both."""
+
+    scaling: Scaling
+    targets: Scaling
+    cross: Array | None  # (p, targets)
+    problem: Problem | None
+
+    @classmethod
+    def of(cls, joint: Moments | None, problem: Problem | None, p: int, scale: bool) -> "Training":
+        if joint is not None:
+            x, y, cross = split(joint, p)
+        else:
+            assert problem is not None
+            x, cross = measure(problem.x, diagonal=True), None
+            y = measure(
+                Table(problem.y, x.backend, x.output, EPS64, problem.x.weights), diagonal=True
+            )
+        return cls(Scaling(x, scale), Scaling(replace(y, eps=EPS64), False), cross, problem)
+
+    def routes(self, max_components: int | None) -> Iterator[Decomposition]:
+        table = None if self.problem is None else self.problem.x
+        return strategy.routes_for(self.scaling, table, max_components)
+
+    def path(
+        self, decomposition: Decomposition, max_components: int | None, *, signed: bool = True
+    ) -> tuple[RegressionPath, bool]:
+        """Return the path as far as the rank or ``most``, and whether the moments sufficed for it.
+
+        No prediction depends on the components' signs, so a fold need not be ``signed``.
+        """
+        backend, extent = decomposition.backend, Extent.of(decomposition, max_components)
+        counts = backend.xp.stack([extent.wanted, extent.resolved, extent.accurate])
+        wanted, k, accurate = backend.to_numpy(counts).tolist()
+        assert decomposition.basis is not None
+        vectors = backend.put(decomposition.vectors(k) if signed else decomposition.basis(k))
+        inverses = self._inverses(decomposition.values[:k])
+        slopes = backend.full((k, inverses.shape[1]), 0)
+        if self.cross is not None:
+            slopes = self._covariances(vectors) * inverses
+        if self.problem is not None and k:
+            for _ in range(int(self.cross is None) + 2 * (accurate < k)):
+                slopes += vectors @ self._unexplained(vectors.mT @ slopes) * inverses
+        sufficed = accurate == wanted and not decomposition.reread
+        return RegressionPath(self.scaling, self.targets, vectors, slopes), sufficed
+
+    def paths(
+        self, decomposition: Decomposition, max_components: int | None
+    ) -> tuple[RegressionPath, Extent]:
+        """Return a stack's paths from its moments, with no wait: 0 past what each resolves."""
+        backend, xp = decomposition.backend, decomposition.xp
+        extent, values = Extent.of(decomposition, max_components), decomposition.values
+        k = values.shape[-1] if max_components is None else min(values.shape[-1], max_components)
+        assert decomposition.basis is not None
+        vectors = backend.put(decomposition.basis(k))
+        resolved = xp.arange(k, device=backend.device) < extent.resolved[..., None]
+        inverses = self._inverses(xp.where(resolved, values[..., :k], xp.inf))
+        slopes = self._covariances(vectors) * inverses
+        return RegressionPath(self.scaling, self.targets, vectors, slopes), extent
+
+    def _covariances(self, vectors: Array) -> Array:
+        """The cross products of the scores with the targets: (..., K, targets)."""
+        return vectors @ (self.cross * self.scaling.factor[..., None])
+
+    def _inverses(self, values: Array) -> Array:
+        """One over each score's sum of squares, and 0 for a constant target: (..., K, targets)."""
+        varies = self.scaling.backend.xp.astype(self.targets.varies, values.dtype)
+        return varies[..., None, :] / (values * self.scaling.divisor)[..., None]
+
+    def _unexplained(self, coefficients: Array) -> Array:
+        """The cross products of the analysed columns with the residuals, from the rows."""
+        assert self.problem is not None
+        x, xp = self.problem.x, self.scaling.backend.xp
+        rows, y = CentredRows(x, self.scaling, wide=False), centre(self.targets, self.problem.y)
+        y = y if x.weights is None else y * xp.sqrt(x.weights)[:, None]
+
+        def work(cuts: Iterable[slice]) -> Array:
+            panels = ((rows.panel(cut), y[cut, :]) for cut in cuts)
+            return reduce(iadd, (panel.mT @ (y - panel @ coefficients) for panel, y in panels))
+
+        return reduce(iadd, x.backend.share(work, x.blocks()))
+
+
+def centre(targets: Scaling, y: Array) -> Array:
+    nearest, rest = targets.centring("float64")
+    return y - nearest - rest

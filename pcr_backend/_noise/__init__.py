@@ -1,0 +1,1 @@
+"""What noise looks like in a spectrum, and how to count what stands above it."""

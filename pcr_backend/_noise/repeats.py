@@ -1,0 +1,38 @@
+"""Repeated rows of a wide table, whose shared noise would otherwise pass for components."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .._data.linear import Linear
+from .._solvers.decomposition import Decomposition
+from .._solvers.strategy import routes
+
+
+def each_row_once(eig: Decomposition) -> Decomposition:
+    """Decompose the distinct rows, unweighted, where there are no more of them than columns.
+
+    A table with more is returned as it is: there, repeats only widen the noise a little.
+    """
+    table, scaling = eig.table, eig.scaling
+    if table is None or scaling is None or table.shape[-2] > 8 * table.shape[-1]:
+        return eig
+    highest = min(table.shape[-2] - 1, table.shape[-1])
+    if table.weights is None and np.all(eig.on_host.resolved == highest):
+        return eig
+    backend, p = eig.backend, eig.n_features
+    # Two rows agree along a random direction only if they are the same.
+    direction = backend.normal(np.random.default_rng(0), (p, 1)) / scaling.deviation[..., None]
+    mapped = Linear.centred(scaling, direction, "float64")
+    along = backend.project(table.data, mapped.shift, mapped.matrix, mapped.bias, "float64")[0]
+    given = np.ones(table.shape[:-1]) if table.weights is None else backend.to_numpy(table.weights)
+    places = np.where(given > 0, backend.to_numpy(along)[..., 0], np.inf)
+    order = np.argsort(places, axis=-1)
+    with np.errstate(invalid="ignore"):
+        gaps = np.diff(np.take_along_axis(places, order, -1), prepend=-np.inf)
+    first = np.take_along_axis(gaps > 1e-11 * p**0.5, np.argsort(order), -1) & (given > 0)
+    distinct = first.sum(axis=-1, keepdims=True)
+    weights = np.where((distinct <= p) & (distinct > 1), first, given)
+    if (weights == given).all():
+        return eig
+    return next(routes(replace(table, weights=backend.put(weights)), scaling.scale))

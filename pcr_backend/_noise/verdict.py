@@ -1,0 +1,71 @@
+"""A rule's decision, and the usual ways to reach one or to decline."""
+
+from dataclasses import dataclass, replace
+
+from pcr_kernels import Array, host
+
+from .._data.scaling import Scaling
+from .._data.table import Table
+from .._solvers.decomposition import Decomposition
+from .counting import leading_run
+from .laws import noiseless
+
+NO_NOISE = "the exact rank, since the data have no noise"
+
+
+class NotApplicableError(ValueError):
+    """A rule cannot judge this input. The message says why."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Verdict:
+    """A rule's decision, as it computes it: float64 arrays, on the device or on the host."""
+
+    count: Array  # (...), integer
+    observed: Array  # (..., k)
+    threshold: Array | None  # broadcasts to `observed`
+    reason: str
+    measure: str = "eigenvalue"  # what `observed` is
+    start: int = 1  # the number of components that the first of `observed` stands for
+    warnings: tuple[str, ...] = ()
+
+
+def above(eig: Decomposition, level: Array, what: str) -> Verdict:
+    """Keep the leading eigenvalues that exceed ``level``."""
+    count = leading_run(eig, eig.exceeds(eig.values, level))
+    reason = f"those above {what}"
+    return Verdict(count=count, observed=eig.values, threshold=level, reason=reason)
+
+
+def unless_noiseless(eig: Decomposition, verdict: Verdict) -> Verdict:
+    """Keep every component where there is no noise for the verdict to have measured."""
+    return amend(eig, verdict, noiseless(eig.on_host), eig.rank, NO_NOISE)
+
+
+def amend(eig: Decomposition, verdict: Verdict, where: Array, count: Array, why: str) -> Verdict:
+    """Give another count, for another reason, in the problems that ``where`` marks."""
+    where = host.put(where, "bool")
+    if not where.any():
+        return verdict
+    if not where.all():
+        why = f"{verdict.reason}; in {where.sum()} of the problems, {why}"
+    count = eig.xp.where(eig.backend.put(where, "bool"), count, verdict.count)
+    return replace(verdict, count=count, reason=why)
+
+
+def scaling_of(eig: Decomposition) -> Scaling:
+    """Return the columns, for a rule that needs eigenvectors or decomposes the table again."""
+    if eig.scaling is None:
+        raise NotApplicableError("it needs the eigenvectors, not the eigenvalues alone")
+    if eig.table is None and not eig.scaling.moments.full:
+        raise NotApplicableError("it needs a wide table's rows, and this fit let go of them")
+    return eig.scaling
+
+
+def rows_of(eig: Decomposition) -> tuple[Table, Scaling]:
+    """Return the table itself, for a rule that `needs_rows`."""
+    if eig.table is None or eig.scaling is None:
+        raise NotApplicableError("it needs the rows themselves: give it the whole table")
+    if eig.table.weights is not None:
+        raise NotApplicableError("it resamples rows, which cannot be done with sample_weight")
+    return eig.table, eig.scaling

@@ -1,0 +1,146 @@
+"""The choice of solver.
+
+`routes` yields decompositions of one source, each more careful than the last, and the last one
+complete. A caller stops at the first that resolves what it needs, so care costs nothing until
+it is needed.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from math import prod
+
+from pcr_kernels import Backend, backend_for
+
+from .._data.moments import Moments, check_memory, fits, measure
+from .._data.rows import CentredRows
+from .._data.scaling import Scaling
+from .._data.table import Table
+from . import krylov, tall, wide
+from .decomposition import Decomposition
+
+SOLVERS = ("auto", "covariance", "gram", "svd", "iterative")
+Source = Table | Moments
+
+
+def check_solver(solver: str, k: int | None, *, has_rows: bool = True) -> None:
+    if solver not in SOLVERS:
+        raise ValueError(f"solver={solver!r} is unknown. The solvers are {', '.join(SOLVERS)}.")
+    if solver == "iterative" and k is None:
+        raise ValueError(
+            "solver='iterative' finds leading components: give an integer n_components."
+        )
+    if solver in ("gram", "svd") and not has_rows:
+        raise ValueError(f"solver={solver!r} needs the whole table. A stream has only its moments.")
+
+
+def routes(
+    source: Source, scale: bool, solver: str = "auto", k: int | None = None
+) -> Iterator[Decomposition]:
+    """Yield ever more careful decompositions. Give ``k`` if only that many are wanted."""
+    check_solver(solver, k, has_rows=isinstance(source, Table))
+    if isinstance(source, Moments):
+        yield from _through_moments(Scaling(source, scale), None, solver, k)
+        return
+    n, p = source.shape[-2:]
+    is_wide = solver == "gram" or (p > n and solver != "covariance")
+    steps = _steps_on_rows(source, solver, k)
+    if solver == "svd" or is_wide or steps:
+        if not steps:
+            check_memory(source, n if is_wide else p)
+        source = replace(source, data=source.backend.resident(source.data))
+        scaling = Scaling(measure(source, diagonal=p > n or bool(steps)), scale)
+        if k is not None and steps:
+            dtype = "float64" if source.backend.implicit else _product_dtype(source)
+            if eig := krylov.on_rows(
+                CentredRows(source, scaling, wide=is_wide, dtype=dtype), k, steps
+            ):
+                yield eig
+        if solver == "svd":
+            yield _by_svd(scaling, source)
+            return
+        if is_wide:
+            yield from _through_gram(scaling, source)
+            return
+    yield from _through_moments(Scaling(measure(source), scale), source, solver, k)
+
+
+def routes_for(
+    scaling: Scaling, table: Table | None, k: int | None = None
+) -> Iterator[Decomposition]:
+    """Yield the routes for columns that are measured already, perhaps reweighted."""
+    if scaling.moments.full:
+        yield from _through_moments(scaling, table, "auto", k)
+    elif table is None:
+        raise ValueError(
+            "This fit kept neither its rows nor a p x p matrix, so it cannot find more "
+            "components. Fit again with the n_components that you want."
+        )
+    else:
+        yield from _through_gram(scaling, table)
+
+
+def complete(candidates: Iterator[Decomposition]) -> Decomposition:
+    return next(enough(candidates, None))
+
+
+def enough(candidates: Iterator[Decomposition], k: int | None) -> Iterator[Decomposition]:
+    """Keep the decompositions that resolve k components, or for None all of them."""
+    return (each for each in candidates if each.complete or (k is not None and each.supports(k)))
+
+
+def _through_moments(
+    scaling: Scaling, table: Table | None, solver: str, k: int | None
+) -> Iterator[Decomposition]:
+    p = scaling.moments.shape[-1]
+    if k is not None and solver in ("auto", "iterative"):
+        steps = 500 if solver == "iterative" else _steps_on_matrix(scaling.backend, p, k)
+        if steps >= 12 and (eig := krylov.on_matrix(scaling, table, k, steps)):
+            yield eig
+    yield from tall.routes(scaling, table)
+
+
+def _through_gram(scaling: Scaling, table: Table) -> Iterator[Decomposition]:
+    yield from wide.routes(scaling, table, _product_dtype(table))
+    yield _by_svd(scaling, table)
+
+
+def _steps_on_matrix(backend: Backend, p: int, k: int) -> int:
+    """How many steps of iteration take as long as the whole eigensolve."""
+    # A reduction to tridiagonal form costs about as much as p / 3 products with a vector.
+    steps = p // 3 // krylov.block_width(k)
+    # On a card a step is mostly waiting for its three small eigensolves. By published timings, a
+    # whole one of order 1,024 takes as long as three steps, and grows about as p squared.
+    return min(steps, 3 * p * p >> 20) if backend.card else steps
+
+
+def _steps_on_rows(table: Table, solver: str, k: int | None) -> int:
+    """How many passes over the rows iteration may take before an exact route is the better."""
+    if k is None or solver not in ("auto", "iterative"):
+        return 0
+    *_, n, p = table.shape
+    side = min(n, p)
+    if solver == "iterative" or not fits(table, side):
+        return 2000
+    if table.backend.implicit:
+        steps = table.backend.affordable_products(table.data, krylov.block_width(k))
+        return steps if steps >= 25 else 0
+    # Forming the square matrix costs about side / 8 products with a vector, as it runs faster.
+    steps = (side // 8 + side * side // (2 * max(n, p))) // krylov.block_width(k)
+    if table.backend.on_gpu:
+        # There a pass is bound by memory, and costs as much as 512 columns of the square matrix.
+        # Host data would also cross the bus each time.
+        steps = min(steps, side // 512) if backend_for(table.data).on_gpu else 0
+    return steps if steps >= 10 else 0
+
+
+def _product_dtype(table: Table) -> str:
+    return table.backend.product_dtype(table.shape, table.output.dtype, weighted=False)
+
+
+def _by_svd(scaling: Scaling, table: Table) -> Decomposition:
+    return (wide if table.shape[-1] > table.shape[-2] else tall).by_svd(scaling, table)
+
+
+def is_cheap(source: Table) -> bool:
+    """Whether even the most careful route would take no time to speak of."""
+    return prod(source.shape) * min(source.shape[-2:]) <= 1 << 22

@@ -1,0 +1,1 @@
+"""The one intake: tables, streams, Dask arrays and process groups, and their missing values."""
