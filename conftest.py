@@ -28,7 +28,7 @@ def pytest_collection_modifyitems(items):
 def as_if_device_were_auto(monkeypatch):
     def reader(x, graph=False):
         backend, view = read(x)
-        return backend_on("auto", backend), view
+        return backend_on("auto", backend, view), view
 
     read = host.reader
     monkeypatch.setattr(host, "reader", reader)

@@ -10,7 +10,7 @@ import torch
 from scipy import sparse
 
 import pcr_backend as pcr
-from pcr_kernels import Backend, backend_for, backend_on, dispatch, host
+from pcr_kernels import Backend, backend_for, backend_on, convert, dispatch, host
 
 from .support import Library, assert_close, low, needs_autocast, truth
 
@@ -23,7 +23,7 @@ def machine(monkeypatch):
 
     def equip(**cards):
         device = lambda index: SimpleNamespace(id=index or 0)  # noqa: E731
-        cupy = SimpleNamespace(cuda=SimpleNamespace(Device=device))
+        cupy = SimpleNamespace(ndarray=(), cuda=SimpleNamespace(Device=device))
         monkeypatch.setitem(dispatch.sys.modules, "cupy", cupy)
         monkeypatch.setattr(torch.cuda, "current_device", lambda: 1)
         monkeypatch.setattr(dispatch, "_cards", lambda library: cards.get(library, 0))
@@ -48,9 +48,7 @@ def test_the_card_and_the_library_that_are_chosen(machine):
     assert backend_on(torch.device("cuda", 0), host) == "torch cuda:0"
     with pytest.raises(RuntimeError, match="cuda:2"):
         backend_on("cuda:2", host)
-    on_cupy = SimpleNamespace(
-        xp=SimpleNamespace(__name__="cupy"), on_gpu=True, implicit=False, card=1
-    )
+    on_cupy = SimpleNamespace(xp=SimpleNamespace(__name__="cupy"), on_gpu=True, card=1)
     assert backend_on("auto", on_cupy) is backend_on("cuda", on_cupy) is on_cupy
     assert backend_on("cuda:1", on_cupy) == "cupy 1"
     assert backend_on("cpu", on_cupy) is host
@@ -77,7 +75,12 @@ def test_no_bulk_data_reaches_the_host(monkeypatch, device, shape):
     """These devices refuse to become NumPy arrays, so only a deliberate move needs watching."""
     lib, moved = Library(f"array_api_strict:{device}"), []
     x = lib(low(*shape, 3), "float32")
-    put, to_numpy = Backend.put, Backend.to_numpy
+    put, to_numpy = Backend.put, convert.to_numpy
+
+    def watched_to_numpy(array):
+        if getattr(array, "device", None) == x.device:
+            moved.append(array.size)
+        return to_numpy(array)
 
     def watched_put(backend, array, *rest):
         result = put(backend, array, *rest)
@@ -86,7 +89,7 @@ def test_no_bulk_data_reaches_the_host(monkeypatch, device, shape):
         return result
 
     monkeypatch.setattr(Backend, "put", watched_put)
-    monkeypatch.setattr(Backend, "to_numpy", lambda b, a: moved.append(a.size) or to_numpy(b, a))
+    monkeypatch.setattr(convert, "to_numpy", watched_to_numpy)
     scores = pcr.PCA(3).fit(x).transform(x)
     assert scores.device == strict.Device(device)
     # Each column's mean and variance, and the eigenvalues, go to the host.

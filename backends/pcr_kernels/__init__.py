@@ -1,7 +1,9 @@
 """The primitives that the array API standard lacks or does slowly, for each array library."""
 
 from .blocks import Array, spans, tiles
-from .dispatch import backend_for, backend_on, host, is_sparse
+from .convert import gather, is_sparse, on_gpu
+from .dispatch import backend_for, backend_on
+from .numpy_backend import host
 from .random_cells import RandomCells
 from .standard import Backend
 
@@ -11,8 +13,10 @@ __all__ = [
     "RandomCells",
     "backend_for",
     "backend_on",
+    "gather",
     "host",
     "is_sparse",
+    "on_gpu",
     "spans",
     "tiles",
 ]

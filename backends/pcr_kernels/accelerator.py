@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from .blocks import Array, row_bytes, spans, tiles
-from .dispatch import backend_for, host
+from .numpy_backend import host
 from .run_products import NARROW_FLOATS, RunProducts
 from .standard import WIDER_THAN_FLOAT64
 
@@ -77,7 +77,7 @@ class Accelerator(RunProducts):
 
     def upload(self, x: Array, dtype: str) -> Array:
         """Copy a host array to the device, filling one pinned buffer while another travels."""
-        x = backend_for(x).to_numpy(x)
+        x = self.to_numpy(x)
         if x.size == 1:  # which travels as the argument of one launch
             value, kind = x.astype(dtype).item(), getattr(self.xp, dtype)
             return self.xp.full(x.shape, value, dtype=kind, device=self.data_device)
@@ -96,7 +96,7 @@ class Accelerator(RunProducts):
         return self.xp.astype(out, getattr(self.xp, dtype), copy=False)
 
     def resident(self, x: Array) -> Array:
-        kind = backend_for(x).dtype_name(x)
+        kind = self.dtype_name(x)
         if self.card is None or self.holds(x) or kind in WIDER_THAN_FLOAT64:
             return x
         dtype = "float32" if kind in NARROW_FLOATS else "float64"

@@ -52,9 +52,6 @@ class CupyBackend(Accelerator):
     def holds(self, x: Array) -> bool:
         return self.owns(x) and x.device.id == self.device.id
 
-    def to_numpy(self, x: Array) -> np.ndarray:
-        return cupy.asnumpy(x)
-
     def put(self, x: Array, dtype: str = "float64", device: Any = None) -> Array:
         with cupy.cuda.Device(self.device.id):
             return cupy.asarray(x, dtype) if self.owns(x) else self.upload(x, dtype)

@@ -1,5 +1,6 @@
 """Find the backend for an array or a device. A library's module loads when first needed."""
 
+import copyreg
 import re
 import sys
 from functools import cache
@@ -8,53 +9,67 @@ from typing import Any
 
 import numpy as np
 
+from . import convert
 from .blocks import Array
-from .numpy_backend import NumpyBackend
+from .numpy_backend import host
 from .standard import Backend
-
-host = NumpyBackend()
-
-
-def is_sparse(x: object) -> bool:
-    return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(x)
 
 
 def backend_for(x: Array) -> Backend:
     """Return the backend of the library and device that hold ``x``."""
-    if isinstance(x, np.ndarray | np.generic) or is_sparse(x):
-        return host
-    import array_api_compat as compat
+    match library := convert.library(x):
+        case "numpy":
+            return host
+        case "torch":
+            return _backend(library, x.device)
+        case "cupy":
+            return _backend(library, x.device.id)
+        case "jax":
+            from .jax_backend import device_of
 
-    if compat.is_torch_array(x):
-        return _backend("torch", x.device)
-    if compat.is_cupy_array(x):
-        return _backend("cupy", x.device.id)
-    return _backend(compat.array_namespace(x), compat.device(x))
+            return _backend(library, device_of(x))
+    return _backend(x.__array_namespace__(), x.device)
 
 
 @cache
 def _backend(library: Any, device: Any) -> Backend:
+    backend: Backend
     if library == "torch":
         from .torch_backend import TorchBackend
 
-        return TorchBackend(device)
-    if library == "cupy":
+        backend = TorchBackend(device)
+    elif library == "cupy":
         from .cupy_backend import CupyBackend
 
-        return CupyBackend(device)
-    return Backend(library, device)
+        backend = CupyBackend(device)
+    elif library == "jax":
+        from .jax_backend import JaxBackend
+
+        backend = JaxBackend(device)
+    else:
+        backend = Backend(library, device)
+    copyreg.pickle(type(backend), _by_example)
+    return backend
 
 
-def backend_on(device: object, own: Backend) -> Backend:
-    """Return the backend that computes on ``device`` for data that ``own`` would compute on."""
+def _by_example(backend: Backend) -> tuple[Any, ...]:
+    """Pickle a backend as an empty array of its own, so that each device still has only one."""
+    return backend_for, (backend.put(np.empty(0), "float32"),)
+
+
+copyreg.pickle(type(host), _by_example)
+
+
+def backend_on(device: object, own: Backend, x: Array = None) -> Backend:
+    """Return the backend that computes on ``device`` for data ``x`` that ``own`` would take."""
     name = re.fullmatch(r"auto|cpu|cuda(?::(\d+))?", str(device))
     if name is None:
         raise ValueError(f"device={device!r} is unknown. Use None, 'auto', 'cpu' or 'cuda[:N]'.")
     if name[0] == "cpu":
         return host if own.on_gpu else own
     if name[0] == "auto":
-        return own if own.on_gpu or own.implicit else _cuda(None, own) or own
-    if own.implicit:
+        return own if own.on_gpu or convert.is_sparse(x) else _cuda(None, own) or own
+    if convert.is_sparse(x):
         raise ValueError(
             "Sparse input is computed on the CPU. Use device='auto', or make it dense."
         )

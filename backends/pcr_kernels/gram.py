@@ -6,25 +6,52 @@ is biased by up to K * 1.5e-8, and the median turns the commonest value of a one
 column into exact zeros.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
 from itertools import islice
 from math import ceil
 from operator import add
-from typing import TYPE_CHECKING
+from typing import Any, Protocol
 
 import numpy as np
 
 from .blocks import Array, spans, tiles
 
-if TYPE_CHECKING:
-    from .standard import Backend
+
+class Primitives(Protocol):
+    """What this module needs of a `standard.Backend`."""
+
+    xp: Any
+    on_gpu: bool
+    planned_blocks: int
+    sample_rows: int
+
+    def put(self, x: Array, dtype: str = ...) -> Array: ...
+    def take(self, x: Array, indices: np.ndarray, axis: int, dtype: str) -> Array: ...
+    def to_numpy(self, x: Array) -> np.ndarray: ...
+    def copy(self, x: Array) -> Array: ...
+    def full(self, shape: tuple[int, ...], value: float) -> Array: ...
+    def block_rows(self, width: int, dtype: str) -> int: ...
+    def product_rows(self, width: int, dtype: str) -> int: ...
+    def share(self, work: Any, items: Sequence[Any], *, side: int = ...) -> list[Any]: ...
+    def outruns_float64(self, x: Array, shift: Array) -> bool: ...
+    def shifted(self, x: Array, shift: Array, dtype: str) -> Array: ...
+    def column_sums(self, block: Array) -> Array: ...
+    def column_squares(self, block: Array) -> Array: ...
+    def plus_outer(self, matrix: Array, left: Array, right: Array) -> Array: ...
+    def sums_and_products(
+        self, x: Array, shift: Array, roots: Array | None, dtype: str, precise: bool
+    ) -> tuple[Array, Array]: ...
+    def centred_gram(
+        self, x: Array, weights: Array | None, dtype: str, *, diagonal: bool = ...
+    ) -> tuple[Array, Array, Array]: ...
+
 
 FLOAT32_ROWS = 3072  # the fewest in a block of float32 products
 
 
 def centred_gram(
-    backend: "Backend", x: Array, weights: Array | None, dtype: str, diagonal: bool
+    backend: Primitives, x: Array, weights: Array | None, dtype: str, diagonal: bool
 ) -> tuple[Array, Array, Array]:
     """See `Backend.centred_gram`."""
     *batch, n, p = x.shape
@@ -42,7 +69,7 @@ def centred_gram(
 
 
 def _one_block(
-    backend: "Backend", x: Array, weights: Array | None, dtype: str, diagonal: bool
+    backend: Primitives, x: Array, weights: Array | None, dtype: str, diagonal: bool
 ) -> tuple[Array, Array, Array]:
     count = x.shape[-2] if weights is None else _nonzero(backend, weights)
     x, shift = _with_mean(backend, x, weights, dtype)
@@ -51,7 +78,7 @@ def _one_block(
 
 
 def _centred(
-    backend: "Backend", shift: Array, sums: Array, products: Array, count: Array
+    backend: Primitives, shift: Array, sums: Array, products: Array, count: Array
 ) -> tuple[Array, Array, Array]:
     """Move the products about one shift to the mean: subtract ``sums sums' / count``."""
     offset = sums / count
@@ -61,7 +88,7 @@ def _centred(
 
 
 def _by_columns(
-    backend: "Backend", x: Array, weights: Array | None, dtype: str
+    backend: Primitives, x: Array, weights: Array | None, dtype: str
 ) -> tuple[Array, Array, Array]:
     def work(strips: Iterable[slice]) -> list[tuple[Array, Array, Array]]:
         return [backend.centred_gram(x[:, cut], weights, dtype, diagonal=True) for cut in strips]
@@ -73,7 +100,7 @@ def _by_columns(
 
 
 def _by_problems(
-    backend: "Backend", x: Array, weights: Array | None, dtype: str, diagonal: bool, most: int
+    backend: Primitives, x: Array, weights: Array | None, dtype: str, diagonal: bool, most: int
 ) -> tuple[Array, Array, Array]:
     *batch, _, p = x.shape
     origin, offset = backend.full((*batch, p), 0), backend.full((*batch, p), 0)
@@ -91,7 +118,7 @@ def _by_problems(
 
 
 def _by_rows(
-    backend: "Backend", x: Array, weights: Array | None, dtype: str, diagonal: bool, rows: int
+    backend: Primitives, x: Array, weights: Array | None, dtype: str, diagonal: bool, rows: int
 ) -> tuple[Array, Array, Array]:
     xp = backend.xp
 
@@ -125,19 +152,19 @@ def _by_rows(
         counts = xp.stack([xp.sum(weights[..., cut], axis=-1) for cut in cuts], axis=-1)[..., None]
     parts = counts / _nonzero(backend, counts[..., 0])[..., None]
     origin = xp.sum(shifts * parts, axis=-2, keepdims=True)
-    leans = sums / xp.where(counts > 0, counts, 1.0)
-    means = (shifts - origin) + leans
+    block_offsets = sums / xp.where(counts > 0, counts, 1.0)
+    means = (shifts - origin) + block_offsets
     offset = xp.sum(means * parts, axis=-2, keepdims=True)
     means -= offset
-    # Take off each block's lean from its shift, and add the spread between the blocks' means.
+    # scatter = sum over blocks of [products - sums sums' / count + count (mean - total mean)²]
     left = xp.concat([means * counts, -sums], axis=-2)
-    right = xp.concat([means, leans], axis=-2)
+    right = xp.concat([means, block_offsets], axis=-2)
     scatter += xp.sum(left * right, axis=-2) if diagonal else left.mT @ right
     return origin[..., 0, :], offset[..., 0, :], scatter
 
 
 def _shifts(
-    backend: "Backend", x: Array, weights: Array | None, dtype: str, blocks: Iterator[slice]
+    backend: Primitives, x: Array, weights: Array | None, dtype: str, blocks: Iterator[slice]
 ) -> Iterator[tuple[slice, Array, Array, bool]]:
     """Yield each block's place, its rows, its shift, and whether it needs `precise_gram`."""
     xp, size = backend.xp, backend.sample_rows
@@ -163,7 +190,7 @@ def _shifts(
             yield cut, x[..., cut, :], medians[..., index : index + 1, :], bool(biased[index])
 
 
-def _biased(backend: "Backend", sample: Array) -> np.ndarray:
+def _biased(backend: Primitives, sample: Array) -> np.ndarray:
     """Which blocks have a column whose second commonest value is common enough to bias a sum."""
     xp, reach = backend.xp, sample.shape[-2] // 4
     repeated = xp.where(
@@ -176,13 +203,13 @@ def _biased(backend: "Backend", sample: Array) -> np.ndarray:
     return np.asarray(backend.to_numpy(inexact).reshape(-1, inexact.shape[-1]).any(axis=0))
 
 
-def _nonzero(backend: "Backend", weights: Array) -> Array:
+def _nonzero(backend: Primitives, weights: Array) -> Array:
     total = backend.xp.sum(weights, axis=-1, keepdims=True)
     return backend.xp.where(total > 0, total, 1.0)
 
 
 def _with_mean(
-    backend: "Backend", x: Array, weights: Array | None, dtype: str
+    backend: Primitives, x: Array, weights: Array | None, dtype: str
 ) -> tuple[Array, Array]:
     """Return a block, loaded only once for both of its uses, and its mean in ``dtype``."""
     loaded = backend.put(x, dtype)
@@ -192,14 +219,14 @@ def _with_mean(
     return x, mean + _mean(backend, backend.shifted(x, mean, dtype), weights, dtype)
 
 
-def _mean(backend: "Backend", x: Array, weights: Array | None, dtype: str) -> Array:
+def _mean(backend: Primitives, x: Array, weights: Array | None, dtype: str) -> Array:
     if weights is None:
         return backend.put(backend.column_sums(x)[..., None, :] / x.shape[-2], dtype)
     return backend.put(weights / _nonzero(backend, weights), dtype)[..., None, :] @ x
 
 
 def _products(
-    backend: "Backend",
+    backend: Primitives,
     x: Array,
     shift: Array,
     weights: Array | None,
@@ -216,7 +243,7 @@ def _products(
 
 
 def weighted_block(
-    backend: "Backend", x: Array, shift: Array, roots: Array | None, dtype: str
+    backend: Primitives, x: Array, shift: Array, roots: Array | None, dtype: str
 ) -> tuple[Array, Array]:
     """Return ``(x - shift) * roots``, and the float64 sums of ``(x - shift) * roots ** 2``."""
     block = backend.shifted(x, shift, dtype)

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from functools import cache
 from math import prod
 from typing import Any, TypeVar
 
 import numpy as np
 
-from . import machine
+from . import convert, machine
 from .blocks import Array, spans
 from .gram import FLOAT32_ROWS
 from .numpy_namespace import Namespace
@@ -32,34 +31,26 @@ class NumpyBackend(Backend):
         self.data_device = self.device = "cpu"
         self.has_float64 = True
 
-    def dtype_name(self, x: Array) -> str:
-        return _name(x.dtype)
-
     def reader(self, x: Array, *, graph: bool = False) -> tuple[Backend, Array]:
-        if isinstance(x, _ARRAYS):
-            return self, np.asarray(x)
-        from .sparse_backend import sparse_reader
+        if not convert.is_sparse(x):
+            return self, np.asarray(x) if isinstance(x, _ARRAYS) else x
+        from scipy import sparse
 
-        return sparse_reader(x)
-
-    def to_numpy(self, x: Array) -> np.ndarray:
-        return np.asarray(x)
+        if x.ndim != 2:
+            raise ValueError(
+                f"Sparse input must have rows and columns, but its shape is {x.shape}."
+            )
+        rows = sparse.csr_array(x)
+        if not rows.has_canonical_format:
+            rows = rows.copy()  # it may share its arrays with the input
+            rows.sum_duplicates()
+        return self, rows
 
     def fetch(self, *arrays: Array) -> Sequence[np.ndarray]:
         return arrays
 
     def put(self, x: Array, dtype: str = "float64", device: Any = None) -> Array:
-        if not isinstance(x, _ARRAYS):
-            from .dispatch import backend_for
-
-            x = backend_for(x).to_numpy(x)
-        return np.asarray(x, dtype)
-
-    def take(self, x: Array, indices: np.ndarray, axis: int, dtype: str) -> Array:
-        if not isinstance(x, np.ndarray):
-            return super().take(x, indices, axis, dtype)
-        # `np.take` would first copy the whole of a table that is not row-major.
-        return self.put(x[..., indices, :] if axis == -2 else x[..., indices], dtype)
+        return np.asarray(x if isinstance(x, _ARRAYS) else convert.to_numpy(x), dtype)
 
     def full(self, shape: tuple[int, ...], value: float) -> Array:
         return np.full(shape, float(value)) if shape else np.float64(value)
@@ -176,16 +167,14 @@ class NumpyBackend(Backend):
         return [part for share in shares for part in share]
 
 
+host = NumpyBackend()
+
+
 def _spreads(blocks: int, side: int) -> bool:
     """Whether a block for each thread beats leaving each product to the BLAS threads."""
     threads = machine.threads()
     least = 0 if side <= 256 else 2 * threads if side <= 512 else 8 * threads
     return threads > 1 and side <= 1024 and blocks >= least
-
-
-@cache
-def _name(dtype: np.dtype) -> str:
-    return dtype.name
 
 
 def _fold(x: np.ndarray) -> int:

@@ -13,7 +13,6 @@ from math import ceil, isqrt, prod
 from operator import iadd
 
 from .blocks import Array, spans
-from .dispatch import backend_for
 from .standard import Backend
 
 NARROW_FLOATS = ("float16", "bfloat16", "float32")
@@ -40,7 +39,7 @@ class RunProducts(Backend, ABC):
 
     def _loaded(self, x: Array, dtype: str) -> Array:
         """Return ``x`` on the device, left narrow if a subtraction can widen it to ``dtype``."""
-        narrow = backend_for(x).dtype_name(x) in NARROW_FLOATS
+        narrow = self.dtype_name(x) in NARROW_FLOATS
         if not (narrow and (self.has_float64 or dtype == "float32")):
             return self.put(x, dtype)
         return x if self.holds(x) else self.put(x, "float32")

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from math import prod
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
-from . import gram, machine
+from . import convert, gram, machine
 from .blocks import Array, row_bytes, spans, tiles
 
 Item = TypeVar("Item")
@@ -45,8 +45,6 @@ class Backend:
     is_host = False
     #: The CUDA device that this backend computes on, if any.
     card: Card | None = None
-    #: Set by `SparseBackend`, whose extra primitives beat any pass over dense blocks.
-    implicit = False
 
     def __init__(self, xp: Any, device: Any) -> None:
         self.xp = xp
@@ -55,23 +53,10 @@ class Backend:
         self.has_float64 = "float64" in info.dtypes(device=device)
         self.device = device if self.has_float64 else xp.from_dlpack(np.empty(0)).device
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        from .dispatch import backend_for
-
-        return backend_for, (self.put(np.empty(0), "float32"),)
-
-    if TYPE_CHECKING:  # the extra primitives of an `implicit` backend
-        project_columns: Callable[..., Array]
-        affordable_products: Callable[..., int]
-        row_gram: Callable[..., Array]
-        column_magnitudes: Callable[..., Array]
-        rows_with: Callable[..., np.ndarray]
-        without_nan: Callable[..., Array]
-
     # Transfers
 
     def dtype_name(self, x: Array) -> str:
-        return str(x.dtype).rpartition(".")[2]
+        return convert.dtype_name(x)
 
     def reader(self, x: Array, *, graph: bool = False) -> tuple["Backend", Array]:
         """Return the backend that should compute on ``x``, and the view of it to give that one.
@@ -84,10 +69,7 @@ class Backend:
         return hasattr(x, "__array_namespace__") and x.__array_namespace__() is self.xp
 
     def to_numpy(self, x: Array) -> np.ndarray:
-        """Return an array of this library's, or of NumPy's, as NumPy's."""
-        if not self.owns(x):
-            return np.asarray(x)
-        return np.from_dlpack(x.to_device(self.xp.from_dlpack(np.empty(0)).device))
+        return convert.to_numpy(x)
 
     def fetch(self, *arrays: Array) -> Sequence[np.ndarray]:
         """Copy several small float64 arrays to the host, waiting for the device only once."""
@@ -108,20 +90,15 @@ class Backend:
             device = self.data_device if dtype == "float32" else self.device
         kind = getattr(self.xp, dtype)
         if not self.owns(x):
-            from .dispatch import host
-
-            return self.xp.asarray(np.require(host.put(x, dtype), None, ["C", "W"]), device=device)
+            values = np.require(self.to_numpy(x), dtype, ["C", "W"])
+            return self.xp.asarray(values, device=device)
         if dtype == "float64":  # move first: the source may have no float64
             return self.xp.astype(self.xp.asarray(x, device=device), kind, copy=False)
         return self.xp.asarray(self.xp.astype(x, kind, copy=False), device=device)
 
     def take(self, x: Array, indices: np.ndarray, axis: int, dtype: str) -> Array:
         """Gather a few rows or columns of the data, as `put` would load them."""
-        from .dispatch import backend_for
-
-        owner = backend_for(x)
-        where = owner.put(indices, "int64", owner.data_device)
-        return self.put(owner.xp.take(x, where, axis=axis), dtype)
+        return self.put(convert.gather(x, indices, axis), dtype)
 
     def buffer(self, shape: tuple[int, ...], dtype: str) -> Array:
         """Return an empty array that later calls will write to, placed as `put` would place it."""
@@ -133,6 +110,15 @@ class Backend:
 
     def full(self, shape: tuple[int, ...], value: float) -> Array:
         return self.xp.full(shape, float(value), dtype=self.xp.float64, device=self.device)
+
+    def padded(self, values: Array, size: int) -> Array:
+        """Cut the last axis to ``size``, or fill it out with zeros."""
+        if values.shape[-1] >= size:
+            return values[..., :size]
+        import array_api_extra as xpx
+
+        widths = [(0, 0)] * (values.ndim - 1) + [(0, size - values.shape[-1])]
+        return xpx.pad(values, widths)
 
     # Running
 
@@ -180,9 +166,7 @@ class Backend:
 
     def outruns_float64(self, x: Array, shift: Array) -> bool:
         """Whether ``x`` has digits that float64 would round away, as nanosecond timestamps do."""
-        from .dispatch import backend_for
-
-        wide = backend_for(x).dtype_name(x) in WIDER_THAN_FLOAT64
+        wide = self.dtype_name(x) in WIDER_THAN_FLOAT64
         return wide and bool(self.xp.any(self.xp.abs(shift) > 2.0**52))
 
     def _difference(self, x: Array, shift: Array, dtype: str) -> Array:

@@ -11,7 +11,7 @@ import torch
 
 from .accelerator import Accelerator
 from .blocks import Array
-from .dispatch import host
+from .numpy_backend import host
 from .settings import Held
 from .standard import Backend, Card
 
@@ -82,12 +82,6 @@ class TorchBackend(Accelerator):
 
     def holds(self, x: Array) -> bool:
         return self.owns(x) and x.device == self.data_device
-
-    def to_numpy(self, x: Array) -> np.ndarray:
-        if not self.owns(x):
-            return np.asarray(x)
-        x = x.detach().cpu()
-        return (x.float() if x.is_floating_point() and x.itemsize < 4 else x).numpy(force=True)
 
     def put(self, x: Array, dtype: str = "float64", device: Any = None) -> Array:
         if device is None:

@@ -1,7 +1,6 @@
 """An affine map of rows, applied a block at a time: projection, its inverse, and prediction."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -44,7 +43,9 @@ class Linear:
             if backend.on_gpu and not (output.backend.on_gpu or _has_graph(table.data)):
                 out, finite = linear._gathered_on_host(table.data)
             else:
-                out, finite = linear._project(table.data)
+                out, finite = table.storage.project(
+                    linear.shift, linear.matrix, linear.bias, self.dtype
+                )
             if not finite:
                 table.check_finite(name)
                 raise OverflowError(f"The result for these rows overflows {self.dtype}.")
@@ -55,17 +56,16 @@ class Linear:
         moved = (None if x is None else backend.put(x, self.dtype) for x in parts)
         return Linear(backend, self.dtype, *moved)
 
-    def _project(self, x: Array, problems: Any = ...) -> tuple[Array, bool]:
-        shift = None if self.shift is None else self.shift[problems]
-        matrix, bias = self.matrix[problems], self.bias[problems]
-        return self.backend.project(x, shift, matrix, bias, self.dtype)
-
     def _gathered_on_host(self, x: Array) -> tuple[np.ndarray, bool]:
         """Map host rows a block at a time: the whole result may not fit on the device."""
         backend, (*stack, p, k) = self.backend, self.matrix.shape
         out, finite = np.empty((*x.shape[:-1], k), self.dtype), True
         for box in tiles(tuple(x.shape[:-1]), backend.block_rows(max(p, k), self.dtype)):
-            part, sound = self._project(x[(*box, ...)], (*box[: len(stack)], ...))
+            own = (*box[: len(stack)], ...)
+            shift = None if self.shift is None else self.shift[own]
+            part, sound = backend.project(
+                x[(*box, ...)], shift, self.matrix[own], self.bias[own], self.dtype
+            )
             out[box], finite = backend.to_numpy(part), finite and sound
         return out, finite
 

@@ -6,7 +6,7 @@ from math import pi, prod
 
 import numpy as np
 
-from pcr_kernels import Array, Backend, backend_for, host, is_sparse
+from pcr_kernels import Array, Backend, host, on_gpu
 
 from .output import OutputSpec
 from .table import Table, check_names
@@ -15,6 +15,11 @@ from .table import Table, check_names
 PRODUCT_ERROR = {"float32": 2e-6, "float64": 2e-15}
 # Variances in this range can be summed, and later multiplied, without overflow or underflow.
 _SAFE = {"float32": (1e-28, 1e30), "float64": (1e-120, 1e120)}
+
+
+def degrees_of_freedom(n: Array) -> Array:
+    """What n samples have left once their mean is taken out. No other code subtracts that 1."""
+    return n - 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +72,9 @@ class Moments:
     @property
     def divisor(self) -> Array:
         """What turns the scatter into a covariance: n - 1, in the units of the weights."""
-        return self.count - 1 if self.weight is None else self.count * (1 - 1 / self.n)
+        if self.weight is None:
+            return degrees_of_freedom(self.count)
+        return self.count * degrees_of_freedom(self.n) / self.n
 
     @property
     def on_host(self) -> "Moments":
@@ -100,6 +107,7 @@ class Moments:
         count = a.count + b.count
         share = (b.count / xp.where(count > 0, count, 1.0))[..., None]
         step = (b.origin - a.origin) + (b.offset - a.offset)
+        # scatter = a + b + (count_a count_b / count) step step'
         pull = step * xp.sqrt(a.count[..., None] * share)
         scatter = a.backend.plus_outer(a.scatter, pull, pull) if a.full else a.scatter + pull * pull
         scatter += b.scatter
@@ -199,9 +207,7 @@ def measure(table: Table, *, diagonal: bool = False, dtype: str | None = None) -
     backend = table.backend
     if not diagonal:
         check_memory(table, table.shape[-1])
-    dtype = dtype or backend.product_dtype(
-        table.shape, table.output.dtype, table.weights is not None
-    )
+    dtype = dtype or table.storage.product_dtype(table.weights is not None)
     moments = _measure(table, diagonal, dtype)
     if table.shape[-2] == 0:
         return moments
@@ -218,12 +224,13 @@ def measure(table: Table, *, diagonal: bool = False, dtype: str | None = None) -
     if bounded.all() and (widened or _all_zero(table, doubtful, dtype)):
         return moments
     table.check_finite()
-    unit = _power_of_two(backend, _largest(table))
+    unit = _power_of_two(backend, table.storage.magnitudes(table.weights))
 
-    def in_units(part: Table) -> Moments:
-        return _measure(replace(part, data=_weighed(part) / unit[..., None, :]), diagonal, dtype)
+    def in_units(cut: slice) -> Moments:
+        block = table.storage.weighed(cut, table.weights) / unit[..., None, :]
+        return _measure(replace(table.rows(cut), data=block), diagonal, dtype)
 
-    parts = map(in_units, map(table.rows, table.blocks()))
+    parts = map(in_units, table.blocks())
     return replace(reduce(Moments.merge, parts), unit=unit)
 
 
@@ -241,9 +248,7 @@ def _measure(table: Table, diagonal: bool, dtype: str) -> Moments:
         origin = offset = backend.full((*batch, p), 0)
         scatter = origin if diagonal else backend.full((*batch, p, p), 0)
     else:
-        origin, offset, scatter = backend.centred_gram(
-            table.data, weights, dtype, diagonal=diagonal
-        )
+        origin, offset, scatter = table.storage.centred_gram(weights, dtype, diagonal)
     error = PRODUCT_ERROR[dtype]
     return Moments(
         backend, table.output, count, rows, origin, offset, scatter, error, table.eps, weight=weight
@@ -257,34 +262,16 @@ def _all_zero(table: Table, which: np.ndarray, dtype: str) -> bool:
     """
     if not which.any():
         return True
-    uploads = table.backend.on_gpu and not backend_for(table.data).on_gpu
+    uploads = table.backend.on_gpu and not on_gpu(table.data)
     backend = host if uploads else table.backend
     xp, weights = backend.xp, np.sqrt(np.arange(2, which.shape[-1] + 2) + pi)
     mix = backend.put(np.where(which, weights, 0.0)[..., None], dtype)
-    mixed, _ = backend.project(table.data, None, mix, xp.zeros_like(mix[..., :1, :]), dtype)
+    storage = replace(table, backend=backend).storage
+    mixed, _ = storage.project(None, mix, xp.zeros_like(mix[..., :1, :]), dtype)
     nonzero = mixed[..., 0] != 0
     if table.weights is not None:
         nonzero &= backend.put(table.weights > 0, "bool", mixed.device)
     return not xp.any(nonzero)
-
-
-def _weighed(table: Table) -> Array:
-    """The rows in float64, with zeros for those of no weight, whose size must not matter."""
-    backend, rows = table.backend, table.backend.put(table.data)
-    if table.weights is None:
-        return rows
-    return backend.xp.where(table.weights[..., None] > 0, rows, 0.0)
-
-
-def _largest(table: Table) -> Array:
-    """The largest magnitude in each column, among the rows that have weight."""
-    backend, xp = table.backend, table.backend.xp
-    if is_sparse(table.data):
-        return backend.column_magnitudes(table.data, table.weights)
-    largest = backend.full((*table.shape[:-2], table.shape[-1]), 0)
-    for part in map(table.rows, table.blocks()):
-        largest = xp.maximum(largest, xp.max(xp.abs(_weighed(part)), axis=-2))
-    return largest
 
 
 def _power_of_two(backend: Backend, size: Array) -> Array:

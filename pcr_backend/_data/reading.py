@@ -42,7 +42,7 @@ def is_stream(x: Any) -> bool:
 def read_array(x: Any, name: str = "X", *, device: Any = None, graph: bool = False) -> Table:
     """Accept real numbers of any shape, in any container."""
     if isinstance(x, Table):
-        return x if device is None else replace(x, backend=backend_on(device, x.backend))
+        return x if device is None else replace(x, backend=backend_on(device, x.backend, x.data))
     names = frames = None
     if type(x) is not np.ndarray:
         if _is_frame(x):
@@ -67,7 +67,7 @@ def read_array(x: Any, name: str = "X", *, device: Any = None, graph: bool = Fal
     dtype, eps = _DTYPES[kind]
     backend, data = own.reader(x, graph=graph)
     if device is not None:
-        backend = backend_on(device, backend)
+        backend = backend_on(device, backend, data)
     return Table(
         data, backend, OutputSpec(own, dtype if own.has_float64 else "float32", names, frames), eps
     )

@@ -6,7 +6,7 @@ from math import prod
 from operator import iadd
 from typing import Any
 
-from pcr_kernels import Array, is_sparse, spans
+from pcr_kernels import Array, scipy_sparse, spans
 
 from .scaling import Scaling
 from .table import Table
@@ -18,6 +18,9 @@ class CentredRows:
     Tall panels are blocks of rows, and wide ones are blocks of columns, transposed. Either way,
     the sum of ``panel.mT @ panel``, over n - 1, has the analysed matrix's nonzero eigenvalues.
     """
+
+    def __new__(cls, table: Table, *arguments: Any, **options: Any) -> "CentredRows":
+        return super().__new__(cls if table.storage.is_dense else _SparseRows)
 
     def __init__(
         self,
@@ -92,21 +95,13 @@ class CentredRows:
     def gram(self) -> Array:
         """Return the analysed matrix of tall rows, or the n x n Gram matrix of wide ones."""
         backend = self.backend
-        if is_sparse(self.table.data) and self.wide:
-            factor = backend.full((1, self.length), 1) if self._factor is None else self._factor
-            total = backend.row_gram(self.table.data, self._shift, factor)
-            total *= 1 if self._roots is None else self._roots * self._roots.mT
-        else:
-            total = self.fold(lambda panel: backend.put(backend.gram(panel)), order=self.side)
+        total = self.fold(lambda panel: backend.put(backend.gram(panel)), order=self.side)
         total /= self.scaling.divisor[..., None]
         return total
 
     def apply(self, vectors: Array) -> Array:
         """Return ``vectors @ self.gram()`` without forming that matrix."""
         backend, divisor = self.backend, self.scaling.divisor[..., None]
-        if is_sparse(self.table.data):
-            first, second = (self._left, self._right) if self.wide else (self._right, self._left)
-            return second(first(vectors)) / divisor
         thin = backend.copy(backend.put(vectors, self.dtype).mT)
         order = thin.shape[-1]
         return (
@@ -116,8 +111,6 @@ class CentredRows:
     def across(self, vectors: Array) -> Array:
         """Return each of ``vectors`` (..., k, side) times the panels: shape (..., k, length)."""
         backend = self.backend
-        if is_sparse(self.table.data):
-            return self._left(vectors) if self.wide else self._right(vectors)
         thin = backend.put(vectors, self.dtype)
         out = backend.xp.empty(
             (*thin.shape[:-1], self.length), dtype=thin.dtype, device=thin.device
@@ -141,13 +134,33 @@ class CentredRows:
         factor = self.fold(self.backend.qr_triangle, join, order=self.side)
         return factor / xp.sqrt(self.scaling.divisor)[..., None]
 
+
+class _SparseRows(CentredRows):
+    """The same products, with the mean taken off afterwards, so that the zeros stay absent."""
+
+    def gram(self) -> Array:
+        if not self.wide:
+            return super().gram()
+        factor = self.backend.full((1, self.length), 1) if self._factor is None else self._factor
+        total = scipy_sparse.row_gram(self.table.data, self._shift, factor)
+        total *= 1 if self._roots is None else self._roots * self._roots.mT
+        total /= self.scaling.divisor
+        return total
+
+    def apply(self, vectors: Array) -> Array:
+        back = self._right if self.wide else self._left
+        return back(self.across(vectors)) / self.scaling.divisor
+
+    def across(self, vectors: Array) -> Array:
+        return self._left(vectors) if self.wide else self._right(vectors)
+
     def _right(self, vectors: Array) -> Array:
         matrix = (vectors if self._factor is None else vectors * self._factor).mT
         none = self.backend.full((1, matrix.shape[-1]), 0)
-        scores, _ = self.backend.project(self.table.data, self._shift, matrix, none, "float64")
+        scores, _ = self.table.storage.project(self._shift, matrix, none, "float64")
         return (scores if self._roots is None else scores * self._roots).mT
 
     def _left(self, vectors: Array) -> Array:
         left = vectors if self._roots is None else vectors * self._roots.mT
-        product = self.backend.project_columns(self.table.data, self._shift, left)
+        product = scipy_sparse.project_columns(self.table.data, self._shift, left)
         return product if self._factor is None else product * self._factor

@@ -1,13 +1,13 @@
 """Rows that have been accepted, with their weights and the form that their results take."""
 
 from dataclasses import dataclass, replace
-from math import prod
 
 import numpy as np
 
-from pcr_kernels import Array, Backend, backend_for, is_sparse, spans
+from pcr_kernels import Array, Backend, gather, host
 
 from .output import OutputSpec
+from .storage import CellTest, Storage, storage_of
 
 EPS32, EPS64 = 2.0**-23, 2.0**-52
 
@@ -28,9 +28,13 @@ class Table:
         return tuple(self.data.shape)
 
     @property
+    def storage(self) -> Storage:
+        return storage_of(self.data, self.backend, self.output.dtype)
+
+    @property
     def outruns_float64(self) -> bool:
         """Whether the data may have digits that float64 would round, as 64-bit integers do."""
-        return self.eps < EPS64 and not is_sparse(self.data)
+        return self.eps < EPS64 and self.storage.is_dense
 
     def rows(self, which: slice | np.ndarray) -> "Table":
         """Return some of the rows: a view for a slice, a copy for an array of indices."""
@@ -42,37 +46,38 @@ class Table:
             )
         if weights is not None:
             weights = self.backend.take(weights, which, -1, "float64")
-        owner = backend_for(self.data)
-        if self.outruns_float64:
-            data = owner.take(self.data, which, -2, owner.dtype_name(self.data))
-        else:
-            data = self.backend.take(self.data, which, -2, self.output.dtype)
+        data = gather(self.data, which, -2) if self.outruns_float64 else self.storage.take(which)
         return replace(self, data=data, weights=weights)
 
     def blocks(self) -> list[slice]:
-        """Cut the rows into blocks of the backend's size."""
-        *batch, n, p = self.shape
-        return spans(n, self.backend.block_rows(prod(batch) * p, "float64"))
+        return self.storage.blocks()
 
     def check_finite(self, name: str = "X") -> None:
         """Raise an error that locates the first NaN or infinity, if there is one."""
-        xp, cuts = self.backend.xp, self.blocks()
-        if is_sparse(self.data):
-            rows = self.backend.rows_with(self.data, lambda values: ~np.isfinite(values))
-            cuts = [slice(row, row + 1) for row in rows[:1]]
-        for cut in cuts:
-            block = self.backend.put(self.data[..., cut, :], self.output.dtype)
-            bad = ~xp.isfinite(block)
-            if xp.any(bad):
-                *problem, row, column = place = tuple(int(each[0]) for each in xp.nonzero(bad))
-                what = "NaN" if xp.isnan(block[place]) else "infinity"
-                where = f" of problem {', '.join(map(str, problem))}" if problem else ""
-                raise ValueError(
-                    f"{name} contains {what} in {self.output.column(column)} "
-                    f"(row {self.first_row + cut.start + row}){where}. "
-                    "Remove or replace such values"
-                    + (", or set missing='drop' or 'impute'." if what + name == "NaNX" else ".")
-                )
+        self._refuse(name, lambda xp, cells: ~xp.isfinite(cells), True)
+
+    def check_bounded(self, name: str = "X", among: np.ndarray | bool = True) -> None:
+        """The same for infinity alone, which is no missing value, ``among`` the marked rows."""
+        self._refuse(name, lambda xp, cells: xp.isinf(cells), among)
+
+    def incomplete_rows(self) -> np.ndarray:
+        """Mark, on the host, the rows (..., n) that have a NaN."""
+        return self.storage.rows_with(lambda xp, cells: xp.isnan(cells))
+
+    def _refuse(self, name: str, test: CellTest, among: np.ndarray | bool) -> None:
+        bad = np.argwhere(self.storage.rows_with(test) & among)
+        if not len(bad):
+            return
+        *problem, row = bad[0].tolist()
+        cells = host.put(self.data[(*problem, slice(row, row + 1), slice(None))])[0]
+        column = int(np.argmax(test(np, cells)))
+        missing = np.isnan(cells[column])
+        where = f" of problem {', '.join(map(str, problem))}" if problem else ""
+        options = ", or set missing='drop' or 'impute'" if missing and name == "X" else ""
+        raise ValueError(
+            f"{name} contains {'NaN' if missing else 'infinity'} in {self.output.column(column)} "
+            f"(row {self.first_row + row}){where}. Remove or replace such values{options}."
+        )
 
 
 def check_names(fitted: OutputSpec, given: OutputSpec) -> None:

@@ -107,7 +107,7 @@ def load(path: str | os.PathLike[str], *, like: Any = None) -> Any:
     backend: Backend = host
     if like is not None:
         table = read_array(like, "like")
-        results, backend = table.output.backend, host if table.backend.implicit else table.backend
+        results, backend = table.output.backend, table.backend
     with open(path, "rb") as file, _damage_reported(path):
         arrays = read_arrays(file)
         text = arrays.pop("header").tobytes()

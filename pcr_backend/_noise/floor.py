@@ -35,8 +35,8 @@ class NoiseFit:
         xp, values, places = eig.xp, eig.values, eig.positions
         self.eig, (rank, _) = eig, sides(eig)
         means, after = tail_means(eig), following(eig, values)
-        # In a wide table, the noise of p columns is packed into n - 1 eigenvalues.
-        self._packing = xp.clip((eig.n - 1) / eig.p, max=1.0)[..., None]
+        # A column's noise variance is the mean noise eigenvalue times min(dof / p, 1).
+        self._packing = xp.clip((eig.dof) / eig.p, max=1.0)[..., None]
         self._noise = means * self._packing
         self.threshold = xp.maximum(
             tracy_widom_edge(eig, ALPHA) * means, MARGIN * following(eig, self._noise)
@@ -47,7 +47,7 @@ class NoiseFit:
         # each other. A break with a stretch of noise after it finds them all the same.
         cliffs = passes & eig.exceeds(values, CLIFF * after) & (rank - places >= many)
         cliff = xp.max(xp.where(cliffs, places, 0.0), axis=-1, keepdims=True)
-        if not evened:  # a loud column alone can then top the noise of the rest
+        if not evened:  # one high-variance column can then top the noise of the rest
             self.threshold = xp.maximum(self.threshold, mean_eigenvalue(eig))
             passes = passes & eig.exceeds(values, self.threshold)
         self._cut(xp.maximum(xp.astype(leading_run(eig, passes), xp.float64)[..., None], cliff))
@@ -70,13 +70,15 @@ class NoiseFit:
         """Tell what a long run with no break at its end is: components, a decline, or a floor."""
         eig, xp = self.eig, self.eig.xp
         excess, error = self._excess()
-        # A floor whose variances differ by under a sixth, the root of 0.03, is still a floor.
+        # The excess estimates the squared coefficient of variation of the noise variances. Up to
+        # 0.03, a spread of 17%, they count as equal.
         uneven = xp.abs(excess) > xp.maximum(0.03 * self._packing, 4 * error)
         smooth = uneven & eig.exceeds(SLOPE * self._next, self._last)
         absent = self.absent[..., None] & (smooth | (2 * self._k > sides(eig)[0]))
-        # Noise that is correlated, or uneven among the rows, is a broader floor, but still ends
-        # near the edge that its own spread implies. A decline has a long tail past that edge.
-        spread = xp.clip(self._spread(cliff), max=1.0)  # as broad as a square table's, and no more
+        # Noise that is correlated, or uneven among the rows, has a broader bulk. Marchenko-Pastur's
+        # law with the same relative variance y <= 1 puts its edge at mean * (1 + sqrt(y)) ** 2.
+        # A decline has a long tail past that edge.
+        spread = xp.clip(self._spread(cliff), max=1.0)
         edge = 1.1 * value_at(eig, means, cliff) * (1 + xp.sqrt(spread)) ** 2
         last, after = (value_at(eig, eig.values, each) for each in (cliff - 1, cliff))
         broad = absent & (cliff > 0) & eig.exceeds(edge, after) & eig.exceeds(last, CLIFF * edge)

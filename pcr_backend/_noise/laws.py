@@ -24,7 +24,7 @@ def sides(eig: Decomposition) -> tuple[Array, Array]:
     dimension away and does not pass for a very quiet one. Centring takes a row.
     """
     xp = eig.xp
-    return xp.astype(eig.rank, xp.float64)[..., None], xp.maximum(eig.n - 1, eig.p)[..., None]
+    return xp.astype(eig.rank, xp.float64)[..., None], xp.maximum(eig.dof, eig.p)[..., None]
 
 
 def tail_means(eig: Decomposition) -> Array:
@@ -65,4 +65,4 @@ def marchenko_pastur_median(eig: Decomposition, ratio: Array) -> Array:
 def noiseless(eig: Decomposition) -> Array:
     """Whether half or more of the directions that noise would fill are empty: shape (...)."""
     xp = eig.xp
-    return 2 * xp.astype(eig.rank, xp.float64) <= xp.minimum(eig.n - 1, eig.p)
+    return 2 * xp.astype(eig.rank, xp.float64) <= xp.minimum(eig.dof, eig.p)

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._data.linear import Linear
+from .._data.moments import degrees_of_freedom
 from .._solvers.decomposition import Decomposition
 from .._solvers.strategy import routes
 
@@ -17,14 +18,14 @@ def each_row_once(eig: Decomposition) -> Decomposition:
     table, scaling = eig.table, eig.scaling
     if table is None or scaling is None or table.shape[-2] > 8 * table.shape[-1]:
         return eig
-    highest = min(table.shape[-2] - 1, table.shape[-1])
+    highest = min(degrees_of_freedom(table.shape[-2]), table.shape[-1])
     if table.weights is None and np.all(eig.on_host.resolved == highest):
         return eig
     backend, p = eig.backend, eig.n_features
     # Two rows agree along a random direction only if they are the same.
     direction = backend.normal(np.random.default_rng(0), (p, 1)) / scaling.deviation[..., None]
     mapped = Linear.centred(scaling, direction, "float64")
-    along = backend.project(table.data, mapped.shift, mapped.matrix, mapped.bias, "float64")[0]
+    along = table.storage.project(mapped.shift, mapped.matrix, mapped.bias, "float64")[0]
     given = np.ones(table.shape[:-1]) if table.weights is None else backend.to_numpy(table.weights)
     places = np.where(given > 0, backend.to_numpy(along)[..., 0], np.inf)
     order = np.argsort(places, axis=-1)

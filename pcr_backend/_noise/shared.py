@@ -7,7 +7,7 @@ import numpy as np
 
 from pcr_kernels import Array, host
 
-from .._data.moments import Moments
+from .._data.moments import Moments, degrees_of_freedom
 from .._data.scaling import Scaling
 from .._solvers.decomposition import Decomposition
 from .._solvers.resolution import highest_rank
@@ -31,7 +31,7 @@ def shared_directions(eig: Decomposition) -> Verdict:
         floor, noise = NoiseFit(eig, evened=False), None
         reason = "eigenvalues above the noise, taken as equal in every column"
     else:
-        floor, noise = _even_out(distinct, scaling_of(distinct))
+        floor, noise = _harris_scaled(distinct, scaling_of(distinct))
     level = xp.where(floor.level > 0, floor.level, 1.0)
     verdict = Verdict(
         count=floor.count,
@@ -56,15 +56,15 @@ def shared_directions(eig: Decomposition) -> Verdict:
     loud = _outranks(eig, own, floor.count) & ~exact & ~absent
     if xp.any(absent):
         loud = loud | (absent & units_dominate(eig))
-    return replace(verdict, warnings=(_loud_warning(eig, own),)) if xp.any(loud) else verdict
+    return replace(verdict, warnings=(_units_warning(eig, own),)) if xp.any(loud) else verdict
 
 
-def _even_out(eig: Decomposition, scaling: Scaling) -> tuple[NoiseFit, Array]:
-    """Return the reading of the evened spectrum, and each column's noise as a share of it."""
+def _harris_scaled(eig: Decomposition, scaling: Scaling) -> tuple[NoiseFit, Array]:
+    """Return the noise fit of the Harris-scaled spectrum, and each column's uniqueness."""
     backend, xp, moments, local = eig.backend, host.xp, scaling.moments, eig.on_host
     noise = repeats = xp.ones_like(scaling.on_host.variances)
     # With few rows to a column, the others predict much of its noise by chance.
-    direct = has_full_rank(local) & (local.n - 1 > 2 * local.p) & moments.full
+    direct = has_full_rank(local) & (local.dof > 2 * local.p) & moments.full
     if xp.any(direct):
         diagonal, sound = inverse_correlations(eig, scaling)[1:]
         direct = direct & sound
@@ -73,29 +73,30 @@ def _even_out(eig: Decomposition, scaling: Scaling) -> tuple[NoiseFit, Array]:
         factor = backend.put(scaling.on_host.standardising / xp.sqrt(noise))
         values = host.put(backend.eigvalsh(scaling.matrix(factor)))
         floor = NoiseFit(_with_values(eig, values, local.rank, local.p))
-        direct = direct & ~_constrained(floor)
+        direct = direct & ~_has_near_constraint(floor)
         if xp.all(direct):
             return floor, noise
         noise = xp.where(direct[..., None], noise, 1.0)
-    floor = _read(eig, scaling, noise, repeats)
+    floor = _scaled_fit(eig, scaling, noise, repeats)
     dependent = (local.p < local.n) & ~has_full_rank(floor.eig)
     if moments.full and xp.any(dependent):
         repeats = xp.where(dependent[..., None], host.put(copies(scaling)), 1.0)
         if xp.any(repeats > 1):
-            floor = _read(eig, scaling, noise, repeats)
+            floor = _scaled_fit(eig, scaling, noise, repeats)
     settled = direct | floor.clean | noiseless(floor.eig)
     if xp.all(settled):
         return floor, noise
-    unpredicted = _unpredicted(floor, moments, repeats)
+    unpredicted = _uniquenesses(floor, moments, repeats)
     noise = xp.where(settled[..., None] | ~scaling.on_host.varies, noise, unpredicted)
     del floor  # and with it one square matrix
-    return _read(eig, scaling, noise, repeats), noise
+    return _scaled_fit(eig, scaling, noise, repeats), noise
 
 
-def _read(eig: Decomposition, scaling: Scaling, noise: Array, repeats: Array) -> NoiseFit:
+def _scaled_fit(eig: Decomposition, scaling: Scaling, noise: Array, repeats: Array) -> NoiseFit:
     """Decompose the standardised columns again, each over the root of its ``noise``.
 
-    Copies of a column share its noise. Weighted to sum to one column, they share nothing.
+    This is Harris scaling, with ``noise`` as the uniqueness. Each of r copies of a column is also
+    divided by sqrt(r), so that together they have one column's noise and make no component.
     """
     xp, weights, local = host.xp, 1 / np.sqrt(noise * repeats), scaling.on_host
     routes = routes_for(Scaling(scaling.moments, scale=True).reweighted(weights), eig.table)
@@ -125,7 +126,7 @@ def _with_values(eig: Decomposition, values: Array, rank: Array, p: Array) -> De
     )
 
 
-def _constrained(floor: NoiseFit) -> Array:
+def _has_near_constraint(floor: NoiseFit) -> Array:
     """Whether a near constraint, such as parts and their rounded total, spoilt the inverse.
 
     Its columns predict even each other's noise, so each would pass for a component. The sign is
@@ -141,8 +142,8 @@ def _constrained(floor: NoiseFit) -> Array:
     ]
 
 
-def _unpredicted(floor: NoiseFit, moments: Moments, repeats: Array) -> Array:
-    """What the other columns leave unpredicted of each, given the leading correlation eigenpairs.
+def _uniquenesses(floor: NoiseFit, moments: Moments, repeats: Array) -> Array:
+    """Each column's uniqueness, 1 - R² on the others, from the leading correlation eigenpairs.
 
     This is one over the diagonal of the inverse, with the later eigenvalues pooled. Unlike a plain
     residual, it does not vanish for a column that has a component to itself.
@@ -171,14 +172,14 @@ def _many_constraints(floor: NoiseFit) -> Array:
     """Whether more directions are empty than an odd constraint, such as a total, would explain."""
     xp, even = floor.eig.xp, floor.eig
     rows = even.n if even.scaling is None else xp.minimum(even.n, even.scaling.moments.rows)
-    rank, highest = xp.astype(even.rank, xp.float64), xp.minimum(rows - 1, even.p)
+    rank, highest = xp.astype(even.rank, xp.float64), xp.minimum(degrees_of_freedom(rows), even.p)
     return (highest - rank >= 2) & (rank <= 0.9 * highest)
 
 
 def _is_exact(eig: Decomposition, floor: NoiseFit, constrained: Array) -> Array:
     """Whether the rank is so far short of the table's shape that no noise can be present."""
     xp, even = eig.xp, floor.eig
-    # Copies were merged to read the floor, but most columns being copies is itself a low rank.
+    # The fit counts copies as one column. But if the rank is under p / 2, it is low all the same.
     copied = (2 * xp.astype(even.rank, xp.float64) <= eig.p) & (eig.p < eig.n)
     floored = (floor.last_break > 0) | (floor.at_cliff & (floor.count > 0))
     floored = floored & (even.rank - floor.count > 2)  # two eigenvalues make no floor
@@ -192,7 +193,7 @@ def _outranks(eig: Decomposition, noise: Array, count: Array) -> Array:
     return (count > 0) & (excess > value_at(eig, eig.values, count[..., None] - 1)[..., 0] / 2)
 
 
-def _loud_warning(eig: Decomposition, noise: Array) -> str:
+def _units_warning(eig: Decomposition, noise: Array) -> str:
     which = "a column" if eig.n.ndim else eig.output.column(int(eig.xp.argmax(noise)))
     return (
         f"The noise of {which} is loud enough, in its units, to outrank a shared direction, so "

@@ -7,6 +7,7 @@ from numbers import Integral
 
 from pcr_kernels import Array, Backend, host
 
+from .._data.moments import degrees_of_freedom
 from .._data.output import OutputSpec
 from .._data.scaling import Scaling
 from .._data.table import Table
@@ -66,6 +67,11 @@ class Decomposition:
         vars(moved)["_fetched"] = replace(self, basis=None, table=None)
         return moved
 
+    @cached_property
+    def dof(self) -> Array:
+        """The degrees of freedom of the analysed matrix: shape (...)."""
+        return degrees_of_freedom(self.n)
+
     @property
     def unit(self) -> Array | None:
         """If set, the true eigenvalues are ``values * unit ** 2``. See `Scaling`."""
@@ -83,7 +89,7 @@ class Decomposition:
 
     def singular(self, values: Array) -> Array:
         """Return the singular values, in the user's units, that go with these eigenvalues."""
-        roots = self.xp.sqrt(values * (self.n[..., None] - 1))
+        roots = self.xp.sqrt(values * self.dof[..., None])
         return roots if self.unit is None else roots * self.unit[..., None]
 
     @cached_property
@@ -129,7 +135,9 @@ class Decomposition:
             raise ValueError(f"{k!r} components cannot be kept: give a whole number from {least}.")
         if k > limit:
             n, p = int(self.on_host.n.max()), self.n_features
-            centred = f" (centring leaves variance in only {n - 1})" if n <= p else ""
+            centred = (
+                f" (centring leaves variance in only {degrees_of_freedom(n)})" if n <= p else ""
+            )
             raise ValueError(
                 f"n_components={k} is too many: {n} samples of {p} features have at most {limit} "
                 f"components{centred}. Ask for {limit} or fewer, or let a retention rule choose."

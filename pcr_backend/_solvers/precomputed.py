@@ -6,7 +6,7 @@ from typing import Any
 
 from pcr_kernels import Array
 
-from .._data.moments import PRODUCT_ERROR, Moments
+from .._data.moments import PRODUCT_ERROR, Moments, degrees_of_freedom
 from .._data.reading import read_array
 from .._data.table import EPS64, Table
 from . import strategy
@@ -33,11 +33,11 @@ def from_eigenvalues(given: Any, n: float, n_features: int | None) -> Decomposit
         rank = xp.count_nonzero(values, axis=-1)
         _check_rank(int(xp.max(rank)), n)
         size = min(p, ceil(n))
-        padded = xp.concat([values, backend.full((*batch, max(size - m, 0)), 0)], axis=-1)
+        padded = backend.padded(values, size)
         return Decomposition(
             backend=backend,
             output=replace(table.output, names=None),
-            values=padded[..., :size],
+            values=padded,
             total=xp.sum(values, axis=-1),
             n=backend.full(tuple(batch), n),
             p=backend.full(tuple(batch), p),
@@ -75,7 +75,7 @@ def from_covariance(given: Any, n: float, scale: bool) -> Decomposition:
             )
         _check_rank(int(xp.max(xp.count_nonzero(values > slack, axis=-1))), n)
         count, zeros = backend.full(shape[:-2], n), backend.full(shape[:-1], 0)
-        scatter = (matrix + matrix.mT) * ((n - 1) / 2)
+        scatter = (matrix + matrix.mT) * (degrees_of_freedom(n) / 2)
         moments = Moments(backend, table.output, count, count, zeros, zeros, scatter, error, EPS64)
         scale = scale or bool(xp.all(xp.abs(variances - 1) <= 4 * table.eps))
         return replace(strategy.complete(strategy.routes(moments, scale)), notes=())
@@ -89,7 +89,7 @@ def _finite(table: Table, name: str) -> Array:
 
 
 def _check_rank(rank: int, n: float) -> None:
-    if rank > n - 1:
+    if rank > degrees_of_freedom(n):
         raise ValueError(
             f"n_samples={n:g} is too few: {rank} nonzero eigenvalues need at least {rank + 1} rows."
         )

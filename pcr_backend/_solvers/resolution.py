@@ -10,7 +10,7 @@ import numpy as np
 
 from pcr_kernels import Array, host
 
-from .._data.moments import PRODUCT_ERROR
+from .._data.moments import PRODUCT_ERROR, degrees_of_freedom
 from .._data.scaling import Scaling
 from .._data.table import EPS32, EPS64, Table
 from .decomposition import Decomposition
@@ -37,7 +37,7 @@ def noise_edge(scaling: Scaling) -> Array:
 def highest_rank(scaling: Scaling) -> Array:
     xp = scaling.backend.xp
     rows = xp.astype(scaling.moments.rows, xp.int64)
-    return xp.minimum(scaling.n_varying, rows - 1)
+    return xp.minimum(scaling.n_varying, degrees_of_freedom(rows))
 
 
 def trusted(scaling: Scaling, values: np.ndarray, noise: np.ndarray) -> np.ndarray:
@@ -86,15 +86,10 @@ def package(
     highest = highest_rank(local)
     resolved = xp.minimum(host.put(resolved, "int64"), highest)
     rank = resolved if rest_is_zero else highest
-    p, computed = local.varies.shape[-1], values.shape[-1]
+    p = local.varies.shape[-1]
     whole = bool(xp.all(resolved == p))  # the usual case, which needs no trimming
     size = p if whole else min(p, ceil(float(xp.max(xp.maximum(moments.rows, moments.n)))))
-    if computed > size:
-        values = values[..., :size]
-    elif computed < size:
-        values = xp.concat(
-            [values, backend.full((*values.shape[:-1], size - computed), 0)], axis=-1
-        )
+    values = backend.padded(values, size)
     if not whole:
         places = xp.arange(size, device=backend.device)
         values = xp.where((places < rank[..., None]) & (values > 0), values, 0.0)

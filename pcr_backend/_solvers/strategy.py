@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from math import prod
 
-from pcr_kernels import Backend, backend_for
+from pcr_kernels import Backend
 
 from .._data.moments import Moments, check_memory, fits, measure
 from .._data.rows import CentredRows
@@ -50,7 +50,7 @@ def routes(
         source = replace(source, data=source.backend.resident(source.data))
         scaling = Scaling(measure(source, diagonal=p > n or bool(steps)), scale)
         if k is not None and steps:
-            dtype = "float64" if source.backend.implicit else _product_dtype(source)
+            dtype = source.storage.product_dtype()
             if eig := krylov.on_rows(
                 CentredRows(source, scaling, wide=is_wide, dtype=dtype), k, steps
             ):
@@ -100,7 +100,7 @@ def _through_moments(
 
 
 def _through_gram(scaling: Scaling, table: Table) -> Iterator[Decomposition]:
-    yield from wide.routes(scaling, table, _product_dtype(table))
+    yield from wide.routes(scaling, table, table.storage.product_dtype())
     yield _by_svd(scaling, table)
 
 
@@ -117,24 +117,9 @@ def _steps_on_rows(table: Table, solver: str, k: int | None) -> int:
     """How many passes over the rows iteration may take before an exact route is the better."""
     if k is None or solver not in ("auto", "iterative"):
         return 0
-    *_, n, p = table.shape
-    side = min(n, p)
-    if solver == "iterative" or not fits(table, side):
+    if solver == "iterative" or not fits(table, min(table.shape[-2:])):
         return 2000
-    if table.backend.implicit:
-        steps = table.backend.affordable_products(table.data, krylov.block_width(k))
-        return steps if steps >= 25 else 0
-    # Forming the square matrix costs about side / 8 products with a vector, as it runs faster.
-    steps = (side // 8 + side * side // (2 * max(n, p))) // krylov.block_width(k)
-    if table.backend.on_gpu:
-        # There a pass is bound by memory, and costs as much as 512 columns of the square matrix.
-        # Host data would also cross the bus each time.
-        steps = min(steps, side // 512) if backend_for(table.data).on_gpu else 0
-    return steps if steps >= 10 else 0
-
-
-def _product_dtype(table: Table) -> str:
-    return table.backend.product_dtype(table.shape, table.output.dtype, weighted=False)
+    return table.storage.affordable_passes(krylov.block_width(k))
 
 
 def _by_svd(scaling: Scaling, table: Table) -> Decomposition:

@@ -91,11 +91,7 @@ def by_svd(scaling: Scaling, table: Table) -> Decomposition:
     """Decompose the rows themselves, which resolves twice the digits that their products do."""
     triangle = CentredRows(table, scaling, wide=False, factor=scaling.standardising).triangle()
     singular, vectors = scaling.backend.svd(triangle)
-    missing = vectors.shape[-1] - singular.shape[-1]
-    zeros = scaling.backend.full((*singular.shape[:-1], missing), 0)
-    return _finish(
-        scaling, table, scaling.backend.xp.concat([singular**2, zeros], axis=-1), vectors
-    )
+    return _finish(scaling, table, scaling.backend.padded(singular**2, vectors.shape[-1]), vectors)
 
 
 def _floor(scaling: Scaling, values: Array, vectors: Array) -> Array:

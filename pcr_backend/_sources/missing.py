@@ -65,7 +65,7 @@ def apply(
     if missing == "error":
         return function(table)
     with table.backend.guard():
-        incomplete = incomplete_rows(table)
+        incomplete = table.incomplete_rows()
         if not incomplete.any():
             return function(table)
         zeroed = _zeroed(table)
@@ -79,21 +79,12 @@ def apply(
 
 
 def incomplete_rows(table: Table) -> np.ndarray:
-    """Tell, on the host, which rows have a gap: shape (..., n)."""
-    backend, xp = table.backend, table.backend.xp
-    incomplete = np.zeros(table.shape[:-1], dtype=bool)
-    if backend.implicit:
-        incomplete[backend.rows_with(table.data, np.isnan)] = True
-        return incomplete
-    for cut in table.blocks():
-        block = backend.put(table.data[..., cut, :], table.output.dtype)
-        incomplete[..., cut] = backend.to_numpy(xp.any(xp.isnan(block), axis=-1))
-    return incomplete
+    return table.incomplete_rows()
 
 
 def _dropped(table: Table) -> Table:
     """Leave rows out. The problems of a stack must stay equally long, so there they weigh 0."""
-    incomplete = incomplete_rows(table)
+    incomplete = table.incomplete_rows()
     if not incomplete.any():
         return table
     table = _zeroed(table)
@@ -104,21 +95,12 @@ def _dropped(table: Table) -> Table:
 
 def _zeroed(table: Table) -> Table:
     """Put 0 in the gaps, and refuse infinity, which is not a gap, while rows have their numbers."""
-    backend, xp = table.backend, table.backend.xp
-    if backend.implicit:
-        data = backend.without_nan(table.data)
-    elif table.outruns_float64:  # with gaps, so NumPy's long doubles
-        data = np.where(np.isnan(table.data), 0, table.data)
-    else:
-        data = backend.put(table.data, table.output.dtype)
-        data = xp.where(xp.isnan(data), 0.0, data)
-    table = replace(table, data=data)
-    table.check_finite()
-    return table
+    table.check_bounded()
+    return replace(table, data=table.storage.without_nan())
 
 
 def _check_fillable(table: Table) -> None:
-    if table.backend.implicit:
+    if not table.storage.is_dense:
         raise ValueError(
             "missing='impute' cannot fill sparse input, whose absent cells are zeros and not "
             "gaps. Use missing='drop', or pass a dense array."
@@ -128,7 +110,7 @@ def _check_fillable(table: Table) -> None:
 def _impute(table: Table, k: int | None) -> tuple[Table, Imputer]:
     if len(table.shape) > 2:
         raise ValueError("missing='impute' takes one table, not a stack. Use missing='drop'.")
-    has_gaps = incomplete_rows(table).any()
+    has_gaps = table.incomplete_rows().any()
     first = strategy.complete(strategy.routes(_mean_filled(table) if has_gaps else table, True))
     if k is not None:
         first.check_count(k)

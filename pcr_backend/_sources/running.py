@@ -32,8 +32,8 @@ class _Total:
     retry_at: float = 0  # after a failed test, the number of rows at which to try float32 again
 
     def plus(self, table: Table, caller: str) -> "_Total":
-        backend, before, (n, p) = table.backend, self.moments, table.shape[-2:]
-        dtype = backend.product_dtype(table.shape, table.output.dtype, table.weights is not None)
+        before, (n, p) = self.moments, table.shape[-2:]
+        dtype = table.storage.product_dtype(table.weights is not None)
         retry_at = self.retry_at
         if dtype == "float32":
             rows = n + (0 if before is None else float(before.on_host.rows.min()))
@@ -139,7 +139,7 @@ class RunningMoments:
 
 
 def _is_small(batch: Table) -> bool:
-    plain = len(batch.shape) == 2 and not batch.backend.implicit
+    plain = len(batch.shape) == 2 and batch.storage.is_dense
     plain = plain and not batch.outruns_float64
     return plain and 0 < batch.shape[0] <= max(512, 4 * batch.shape[1])
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from pcr_kernels import Array, RandomCells, spans
 
+from .._data.moments import degrees_of_freedom
 from .._data.rows import CentredRows
 from .._noise.laws import mean_eigenvalue
 from .._noise.verdict import Verdict, above, rows_of, scaling_of, unless_noiseless
@@ -79,7 +80,7 @@ class Parallel(Rule):
                 variances = eig.backend.put(local[0])
             level = xp.zeros_like(eig.values)
             for n in np.unique(eig.on_host.n).tolist():
-                draw = self._wishart(eig, n - 1)
+                draw = self._wishart(eig, degrees_of_freedom(n))
                 own = self._level(eig, draw, variances, min(ceil(n), eig.n_features))
                 level = xp.where(eig.n[..., None] == n, own, level)
         point = "mean" if isinstance(self.quantile, str) else f"{100 * self.quantile:g}% point"
@@ -133,8 +134,7 @@ class Parallel(Rule):
             values, place = xp.sort(values, axis=-2), self.quantile * (self.n_draws - 1)
             low, high = values[..., floor(place), :], values[..., ceil(place), :]
             level = low + (place - floor(place)) * (high - low)
-        missing = eig.values.shape[-1] - level.shape[-1]
-        return xp.concat([level, backend.full((*level.shape[:-1], missing), 0)], axis=-1)
+        return backend.padded(level, eig.values.shape[-1])
 
 
 @dataclass(frozen=True)
@@ -192,7 +192,7 @@ class DeterministicParallel(Rule):
         """The largest eigenvalue of independent columns: (..., k) for variances (..., k, p)."""
         xp, p = eig.xp, eig.p[..., None]
         packed = p / xp.clip(p - removed, min=1.0)  # what is left fills fewer dimensions
-        n = xp.clip(eig.n[..., None] - 1 - removed, min=1.0) * packed
+        n = xp.clip(eig.dof[..., None] - removed, min=1.0) * packed
         largest = xp.max(variances, axis=-1)
         shares = variances / xp.where(largest > 0, largest, 1.0)[..., None]
         # The edge is the least of w (1 + sum(t / (w - t)) / n) over w > max(t). Newton's method on

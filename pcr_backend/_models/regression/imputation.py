@@ -12,6 +12,7 @@ from ..._sources.missing import for_fit
 from .errors import Errors, Flips, from_rows
 from .folds import Fold
 from .inputs import widened
+from .path import PathFitter
 from .problem import Problem
 from .validation import fold_path, with_weight
 
@@ -20,7 +21,7 @@ def imputed_errors(
     unfilled: Problem,
     folds: Sequence[Fold],
     scale: bool,
-    max_components: int | None,
+    fitter: PathFitter,
     flipping: Flips | None,
 ) -> Errors:
     """Treat each fold as `PCR.fit` of its training rows, and `predict` of the others, would."""
@@ -33,7 +34,7 @@ def imputed_errors(
         train_x, test_x = _filled(train.x, test.x)
         train = Problem(widened(train_x), train.y).reweighted(np.ones(len(rows)))
         joint = None if train.wide else train.moments([slice(len(rows))])[0]
-        path = fold_path(number, joint, train, p, scale, max_components)
+        path = fold_path(number, joint, train, p, scale, fitter)
         return from_rows(path, Problem(widened(test_x), test.y), slice(None), flipping, number)
 
     return with_weight(reduce(add, (errors(*each) for each in enumerate(folds))))

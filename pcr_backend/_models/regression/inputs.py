@@ -5,11 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from pcr_kernels import is_sparse
-
 from ..._data.reading import read_array
 from ..._data.table import Table
-from ..._sources.missing import Imputer, check_missing, for_fit, incomplete_rows
+from ..._sources.missing import Imputer, check_missing, for_fit
 from .problem import Problem
 
 # Targets of these sizes can be squared and summed, and so can their rounding errors.
@@ -53,10 +51,10 @@ def read_problem(
     if missing != "error":
         kept = ~backend.to_numpy(xp.any(xp.isnan(values), axis=1))
         if missing == "drop":
-            kept &= ~incomplete_rows(x)
+            kept &= ~x.incomplete_rows()
         if not kept.all():
-            _refuse_infinity(x, kept, "X")
-            _refuse_infinity(targets, kept, "y")
+            x.check_bounded("X", kept)
+            targets.check_bounded("y", kept)
             x, targets = x.rows(np.flatnonzero(kept)), targets.rows(np.flatnonzero(kept))
     # A row with no weight may hold any finite padding.
     values = targets.data if x.weights is None else targets.data * xp.sign(x.weights)[:, None]
@@ -67,7 +65,7 @@ def read_problem(
         check_target_sizes(sizes if whole else sizes[sizes > 1])
     imputer = unfilled = None
     if missing == "impute":
-        unfilled = x if incomplete_rows(x).any() else None
+        unfilled = x if x.incomplete_rows().any() else None
         x, imputer = for_fit(x, missing, rank)
     return CheckedInput(
         Problem(widened(x), values), y_is_1d, target.output.dtype, kept, imputer, unfilled
@@ -83,19 +81,3 @@ def check_target_sizes(sizes: np.ndarray) -> None:
     extreme = sizes[(sizes >= _LARGEST_TARGET) | ((sizes > 0) & (sizes < _LEAST_TARGET))]
     if len(extreme):
         raise ValueError(f"y is of size {extreme[0]:.0e}, too extreme to square. Rescale it.")
-
-
-def _refuse_infinity(table: Table, kept: np.ndarray, name: str) -> None:
-    """Locate an infinity among the ``kept`` rows, while they still have the user's numbers."""
-    backend, xp, dtype = table.backend, table.backend.xp, table.output.dtype
-    if is_sparse(table.data):
-        rows = backend.rows_with(table.data, np.isinf)
-    else:
-        blocks = (backend.put(table.data[cut, :], dtype) for cut in table.blocks())
-        marks = [backend.to_numpy(xp.any(xp.isinf(block), axis=1)) for block in blocks]
-        rows = np.flatnonzero(np.concat(marks))
-    if len(rows := rows[kept[rows]]):
-        row = int(rows[0])
-        cells = backend.put(table.data[row : row + 1, :], dtype)
-        cells = xp.where(xp.isnan(cells), 0.0, cells)
-        replace(table, data=cells, first_row=table.first_row + row).check_finite(name)

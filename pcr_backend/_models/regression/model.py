@@ -1,5 +1,6 @@
 """A fitted regression, free of any framework."""
 
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -8,7 +9,7 @@ from typing import Any
 from pcr_kernels import Array
 
 from ..._data.linear import Linear
-from ..._data.moments import Moments
+from ..._data.moments import Moments, degrees_of_freedom
 from ..._data.rows import CentredRows
 from ..._data.table import EPS32, EPS64
 from ..._solvers.decomposition import Decomposition
@@ -22,7 +23,7 @@ from .folds import Fold, is_partition
 from .imputation import imputed_errors
 from .inputs import CheckedInput, check_target_sizes
 from .memory import check_fold_memory
-from .path import RegressionPath, Training
+from .path import PathFitter, PrincipalComponents, RegressionPath, Training
 from .plan import Plan
 from .problem import Problem
 from .stacks import totals
@@ -98,7 +99,7 @@ def fit_rows(
     def validate(whole: _Whole, flipping: Flips | None) -> Errors:
         if given.unfilled is not None:
             unfilled = Problem(given.unfilled, problem.y)
-            return imputed_errors(unfilled, folds, plan.scale, whole.max_components, flipping)
+            return imputed_errors(unfilled, folds, plan.scale, whole.fitter, flipping)
         rows = _narrowed(problem, whole.decomposition, whole.path)
         by_fold = None if held is None else [[each] if each else [] for each in held]
         width, stackable = rows.x.shape[1], whole.moments_sufficed
@@ -106,7 +107,7 @@ def fit_rows(
             backend,
             width,
             plan.scale,
-            whole.max_components,
+            whole.fitter,
             by_fold,
             rows,
             folds,
@@ -128,9 +129,7 @@ def fit_moments(fold_moments: FoldMoments, plan: Plan) -> Regression:
     check_target_sizes(backend.to_numpy(xp.maximum(xp.abs(training.targets.mean), spread)))
 
     def validate(whole: _Whole, flipping: Flips | None) -> Errors:
-        return Validation(
-            backend, fold_moments.p, plan.scale, whole.max_components, by_fold
-        ).errors()
+        return Validation(backend, fold_moments.p, plan.scale, whole.fitter, by_fold).errors()
 
     return _fit(training, plan, validate)
 
@@ -141,39 +140,30 @@ class _Whole:
 
     decomposition: Decomposition
     path: RegressionPath
-    max_components: int | None  # `max_components`, or None where the rank stops the path first
+    fitter: PathFitter
     moments_sufficed: bool
 
 
 def _fit(
     training: Training, plan: Plan, validate: Callable[[_Whole, Flips | None], Errors]
 ) -> Regression:
-    backend, p, max_components = (
-        training.scaling.backend,
-        training.scaling.varies.shape[0],
-        plan.max_components,
-    )
-    if max_components is not None and max_components >= min(
-        p, int(training.scaling.moments.rows) - 1
-    ):
-        max_components = None
-    selection = choose(
-        enough(training.routes(max_components), max_components),
-        max_components if plan.method else plan.choice,
-    )
+    backend, moments = training.scaling.backend, training.scaling.moments
+    limit = plan.max_components
+    if limit and limit >= min(moments.shape[-1], degrees_of_freedom(int(moments.rows))):
+        limit = None  # the rank stops the path first
+    routes = enough(training.routes(limit), limit)
+    selection = choose(routes, limit if plan.method else plan.choice)
     decomposition, warnings, curve = selection.decomposition, selection.warnings, None
-    path, sufficed = training.path(decomposition, max_components)
+    path, sufficed = training.path(decomposition, limit)
     if plan.method is None:
-        k = (
-            int(selection.counts)
-            if plan.max_components is None
-            else min(int(selection.counts), plan.max_components)
-        )
+        k = min(int(selection.counts), plan.max_components or sys.maxsize)
     else:
         flipping = None
         if plan.method == "randomization":
             flipping = Flips(plan.seed, importance_of(training.targets))
-        errors = validate(_Whole(decomposition, path, max_components, sufficed), flipping)
+        errors = validate(
+            _Whole(decomposition, path, PrincipalComponents(limit), sufficed), flipping
+        )
         errors = errors.up_to(path.slopes.shape[0])
         curve = Curve.of(backend, errors, training.targets)
         k = curve.choices[plan.method]
@@ -195,11 +185,12 @@ def _narrowed(problem: Problem, decomposition: Decomposition, path: RegressionPa
     (n, p), backend, vectors = problem.x.shape, problem.x.backend, path.vectors
     if path.scaling.scale or p < 2 * n or decomposition.solver != "gram":
         return problem
-    if vectors.shape[0] < n - 1:
+    rank = degrees_of_freedom(n)
+    if vectors.shape[0] < rank:
         # A path that `max_components` cut short is completed only if that takes under a block.
-        if n > backend.block_rows(p, "float64") or int(decomposition.resolved) < n - 1:
+        if n > backend.block_rows(p, "float64") or int(decomposition.resolved) < rank:
             return problem
-        vectors = backend.put(decomposition.vectors(n - 1))
+        vectors = backend.put(decomposition.vectors(rank))
     rows = CentredRows(replace(problem.x, weights=None), path.scaling, wide=False)
     scores = rows.across(vectors).mT
     return Problem(replace(problem.x, data=scores, eps=EPS64), problem.y)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import iadd
+from typing import Protocol
 
 from pcr_kernels import Array
 
@@ -145,6 +146,36 @@ class Training:
             return reduce(iadd, (panel.mT @ (y - panel @ coefficients) for panel, y in panels))
 
         return reduce(iadd, x.backend.share(work, x.blocks()))
+
+
+class PathFitter(Protocol):
+    """What cross-validation refits in each fold.
+
+    Any sequence of models will do in which each adds one rank-one term to the coefficients of the
+    last: the directions need not be orthogonal. Partial least squares is one, and so is a ridge
+    path of one target.
+    """
+
+    def fit(self, training: Training) -> RegressionPath: ...
+
+    def fit_stack(self, training: Training, has_rows: bool) -> tuple[RegressionPath, Extent]:
+        """Fit a stack from its moments. If it ``has_rows``, `fit` redoes what is not accurate."""
+
+
+@dataclass(frozen=True)
+class PrincipalComponents:
+    """The `PathFitter` of principal component regression."""
+
+    max_components: int | None
+
+    def fit(self, training: Training) -> RegressionPath:
+        limit = self.max_components
+        eig = next(strategy.enough(training.routes(limit), limit))
+        return training.path(eig, limit, signed=False)[0]
+
+    def fit_stack(self, training: Training, has_rows: bool) -> tuple[RegressionPath, Extent]:
+        limit, routes = self.max_components, training.routes(self.max_components)
+        return training.paths(next(routes if has_rows else strategy.enough(routes, limit)), limit)
 
 
 def centre(targets: Scaling, y: Array) -> Array:

@@ -16,10 +16,9 @@ from pcr_kernels import Array, Backend, spans
 
 from ..._data.moments import Moments, matrix_bytes
 from ..._data.scaling import Scaling
-from ..._solvers.strategy import enough
 from .errors import Errors, Flips, from_moments, from_rows
 from .folds import Fold, is_partition
-from .path import RegressionPath, Training
+from .path import PathFitter, RegressionPath, Training
 from .problem import Problem, Which
 from .stacks import merge, stack, totals, unions
 
@@ -38,7 +37,7 @@ class Validation:
     backend: Backend
     p: int
     scale: bool
-    max_components: int | None
+    fitter: PathFitter
     #: The parts that each fold holds out, if they are kept and the folds partition the rows.
     held: Sequence[Sequence[Moments]] | None
     problem: Problem | None = None
@@ -129,10 +128,7 @@ class Validation:
             return [
                 self._alone(n, joints.member(i), tests.member(i)) for i, n in enumerate(numbers)
             ]
-        routes = training.routes(self.max_components)
-        # With rows at hand, a fold that the first route leaves unresolved goes back to them.
-        routes = enough(routes, self.max_components) if self.problem is None else routes
-        paths, extent = training.paths(next(routes), self.max_components)
+        paths, extent = self.fitter.fit_stack(training, self.problem is not None)
         errors = from_moments(paths, tests)
         clear = errors.doubt <= _RESOLVED * xp.mean(errors.squares, axis=0)
         flags = [extent.accurate == extent.wanted, xp.all(clear, axis=(1, 2))]
@@ -159,7 +155,7 @@ class Validation:
     def _alone(self, number: int, joint: Moments | None, test: Moments | None) -> Errors:
         problem = self.problem
         train = problem and problem.reweighted(self.folds[number].counts(problem.x.shape[0]))
-        path = fold_path(number, joint, train, self.p, self.scale, self.max_components)
+        path = fold_path(number, joint, train, self.p, self.scale, self.fitter)
         if test is not None and self.flipping is None:
             errors = from_moments(path, test)
             if problem is None or self.backend.xp.all(errors.doubt <= _RESOLVED * errors.squares):
@@ -177,7 +173,7 @@ def fold_path(
     train: Problem | None,
     p: int,
     scale: bool,
-    max_components: int | None,
+    fitter: PathFitter,
 ) -> RegressionPath:
     """Fit one fold's path, on its joint moments or its weighted rows or both."""
     weights: Array = None if train is None else train.x.weights
@@ -191,10 +187,7 @@ def fold_path(
         more = 2 / count
         joint = joint and replace(joint, count=joint.count * more, scatter=joint.scatter * more)
         train = train and Problem(replace(train.x, weights=weights * more), train.y)
-    training = Training.of(joint, train, p, scale)
-    return training.path(
-        next(enough(training.routes(max_components), max_components)), max_components, signed=False
-    )[0]
+    return fitter.fit(Training.of(joint, train, p, scale))
 
 
 def with_weight(errors: Errors) -> Errors:

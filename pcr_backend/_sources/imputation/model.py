@@ -30,14 +30,15 @@ class Imputer:
         """Return the model of rank ``k``, of a table whose gaps, if any, have been filled."""
         backend, xp, scaling = correlation.backend, correlation.xp, correlation.scaling
         assert scaling is not None
-        n, p = float(correlation.n), int(correlation.p)
+        dof, p = float(correlation.dof), int(correlation.p)
         # With no direction left over, any values at all would fit.
-        k = max(min(k, p - 1, int(n) - 2, int(correlation.rank)), 0)
+        k = max(min(k, p - 1, int(dof) - 1, int(correlation.rank)), 0)
         # The mean of the remaining eigenvalues: in a wide table, fewer than p hold all the noise.
-        noise = float(correlation.remaining[k]) / max(min(p, n - 1) - k, 1)
+        noise = float(correlation.remaining[k]) / max(min(p, dof) - k, 1)
         signal = xp.maximum(correlation.values[:k] - noise, 1e-12 * correlation.values[:k])
         if gaps_per_row and k:
-            noise = _noise_of_known_cells(noise, backend.to_numpy(signal), n, p, n * gaps_per_row)
+            n_filled = float(correlation.n) * gaps_per_row
+            noise = _noise_of_known_cells(noise, backend.to_numpy(signal), dof, p, n_filled)
         vectors = backend.put(correlation.vectors(max(k, 1)))[:k, :]
         return cls(scaling.mean, scaling.deviation, vectors, xp.clip(noise / signal, min=1e-12))
 
@@ -65,12 +66,12 @@ class Imputer:
 
 
 def _noise_of_known_cells(
-    seen: float, signal: np.ndarray, n: float, p: int, n_filled: float
+    seen: float, signal: np.ndarray, dof: float, p: int, n_filled: float
 ) -> float:
     """Return the noise variance, given the one ``seen`` in a table whose filled cells have none.
 
     Left as it is seen, the noise would shrink with each refit until the model interpolated the
-    known cells. A model with d effective components leaves (n - 1 - d)(p - d) degrees of freedom,
+    known cells. A model with d effective components leaves (dof - d)(p - d) degrees of freedom,
     and each gap takes one of them: solve noise * (1 - gaps / degrees) = seen.
     """
     from scipy.optimize import brentq
@@ -78,7 +79,7 @@ def _noise_of_known_cells(
     def excess(logarithm: float) -> float:
         noise = exp(logarithm)
         d = np.sum(signal / (signal + noise))
-        return 1 - n_filled / ((n - 1 - d) * (p - d)) - seen / noise
+        return 1 - n_filled / ((dof - d) * (p - d)) - seen / noise
 
     # The noise of a standardised column cannot exceed its variance, nor an eigenvalue p.
     least, most = log(max(seen, 1e-30)), log(p)

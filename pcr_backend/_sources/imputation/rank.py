@@ -108,7 +108,7 @@ def _weak_components(table: Table, k: int) -> int:
     even = strategy.complete(strategy.routes_for(evened, filled))
     known_share = max(1 - values.shape[0] / table.shape[0] / (int(fit.p) - k), 0)
     # In a wide table, the noise of p columns is packed into n - 1 eigenvalues.
-    means, packing = tail_means(even), min(float((even.n - 1) / even.p), 1)
+    means, packing = tail_means(even), min(float((even.dof) / even.p), 1)
     strong = even.values > (1 + known_share) * packing * following(even, means)
     real = even.values > tracy_widom_edge(even, 0.001) * means
     return max(int(leading_run(even, (strong & real) | (even.positions <= k))) - k, 0)

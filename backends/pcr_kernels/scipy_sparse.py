@@ -1,0 +1,169 @@
+"""Products of SciPy matrices in compressed rows, centred implicitly, in float64.
+
+Taking the mean off after a product cancels digits only in a column that is mostly filled: a
+column that is at least half zeros has a mean no larger than its standard deviation. So the
+mostly filled columns are centred outright, which at most doubles what they store, and the others
+keep their zeros.
+"""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+import scipy  # its submodules load on first use
+
+from . import machine
+from .blocks import Array, spans
+from .numpy_backend import host
+
+_BLOCK_ROWS = 8192
+# Past this share of a block, BLAS multiplies a column faster, zeros and all. It also bounds the
+# length of the sparse product's running sums, and so their rounding.
+_CROWDED = 1 / 8
+
+
+def centred_gram(x: Array, weights: Array | None, diagonal: bool) -> tuple[Array, Array, Array]:
+    """As `Backend.centred_gram`."""
+    weights = np.ones(x.shape[0]) if weights is None else weights
+    count = weights.sum() or 1.0
+    present = scipy.sparse.csr_array((np.ones(x.nnz), x.indices, x.indptr), shape=x.shape)
+    origin = np.where(weights @ present > count / 2, weights @ x / count, 0.0)
+    sums, scatter = _products(x, origin, np.sqrt(weights), diagonal)
+    offset = sums / count
+    scatter -= sums * offset if diagonal else np.outer(sums / count**0.5, sums / count**0.5)
+    return origin, offset, scatter
+
+
+def row_gram(x: Array, mean: Array, factor: Array) -> Array:
+    """Return ``z @ z.T`` for ``z = (x - mean) * factor``."""
+    x, rest = _partly_centred(x, mean, 1 / 2)
+    columns, rest = scipy.sparse.csr_array(x.T), (rest * factor)[0]
+    n = x.shape[0]
+    _, gram = _products(columns, np.zeros(n), factor[0], False)
+    cross_term = x @ (rest * factor[0]) - rest @ rest / 2
+    gram -= cross_term + cross_term[:, None]
+    return gram
+
+
+def project(
+    x: Array, shift: Array | None, matrix: Array, bias: Array, dtype: str
+) -> tuple[Array, bool]:
+    """As `Backend.project`."""
+    if shift is not None:
+        x, rest = _partly_centred(x, shift)
+        bias = bias - rest @ matrix
+    out = _times(x, matrix, bias, dtype)
+    return out, bool(np.isfinite(out).all())
+
+
+def project_columns(x: Array, mean: Array, left: Array) -> Array:
+    """Return ``left @ (x - mean)``."""
+    x, rest = _partly_centred(x, mean)
+    product = _times(x.T, left.T, np.zeros((1, len(left))), "float64").T
+    product -= left.sum(axis=1, keepdims=True) * rest
+    return product
+
+
+def affordable_products(x: Array, width: int) -> int:
+    """How many products with ``width`` vectors take as long as the exact decomposition."""
+    side, length = sorted(x.shape)
+    # In nanoseconds on two cores. Only the ratio matters.
+    exact = 40 * side**2 + x.nnz**2 / length
+    return int(exact / (width * (0.7 * x.nnz + 40 * side)))
+
+
+def column_magnitudes(x: Array, weights: Array | None) -> Array:
+    """Return each column's largest magnitude, among the rows that have weight."""
+    x = x if weights is None else x[np.flatnonzero(weights)]
+    largest = np.zeros(x.shape[1])
+    np.maximum.at(largest, x.indices, np.abs(x.data, dtype=np.float64))
+    return largest
+
+
+def rows_with(x: Array, test: Callable[[Array], Array]) -> np.ndarray:
+    """Return the rows that store a value for which ``test`` is true."""
+    return np.unique(np.searchsorted(x.indptr, np.flatnonzero(test(x.data)), side="right") - 1)
+
+
+def without_nan(x: Array) -> Array:
+    """Return ``x`` with 0 in the place of NaN."""
+    values = np.where(np.isnan(x.data), 0, x.data)
+    return scipy.sparse.csr_array((values, x.indices, x.indptr), shape=x.shape)
+
+
+def _times(x: Array, matrix: Array, bias: Array, dtype: str) -> Array:
+    """Return ``x @ matrix + bias``. Threads split the matrix, so none copies ``x``."""
+    x = x.astype(np.float64, copy=False)
+    width = matrix.shape[1]
+    out = np.empty((x.shape[0], width), dtype)
+
+    def work(strips: Iterable[slice]) -> None:
+        for strip in strips:
+            np.add(x @ matrix[:, strip], bias[:, strip], out=out[:, strip])
+
+    step = min(max(-(-width // machine.threads()), 8), 64)
+    host.share(work, spans(width, step if x.nnz > 1 << 16 else width))
+    return out
+
+
+def _products(x: Array, origin: Array, roots: Array, diagonal: bool) -> tuple[Array, Array]:
+    """Return the sums and products of ``x - origin``, each row weighted by ``roots ** 2``."""
+    p = x.shape[1]
+    sums, products = np.zeros(p), np.zeros(p if diagonal else (p, p))
+    for cut in spans(x.shape[0], _BLOCK_ROWS):
+        thin, own = x[cut].astype(np.float64), roots[cut]
+        counts = np.bincount(thin.indices, minlength=p)
+        is_dense = (counts > max(_CROWDED * len(own), 1)) | (origin != 0)
+        where = np.flatnonzero(is_dense)
+        dense = thin[:, where].toarray() if len(where) else np.empty((len(own), 0))
+        dense -= origin[where]
+        dense *= own[:, None]
+        thin.data *= np.repeat(own, np.diff(thin.indptr))
+        if len(where):
+            thin.data[is_dense[thin.indices]] = 0
+            thin.eliminate_zeros()
+        sums += own @ thin
+        sums[where] += own @ dense
+        if diagonal:
+            products += np.bincount(thin.indices, thin.data**2, p)
+            products[where] += host.column_squares(dense)
+            continue
+        _add_upper_triangle(thin, products)
+        cross = thin.T @ dense
+        products[:, where] += cross
+        cross[where] = host.gram(dense)
+        products[where] += cross.T
+    if not diagonal:
+        np.copyto(products, products.T, where=np.tri(p, k=-1, dtype=bool))
+    return sums, products
+
+
+def _add_upper_triangle(x: Array, total: Array) -> None:
+    """Add ``x.T @ x`` to ``total``, skipping most of what lies below the diagonal."""
+    columns = scipy.sparse.csr_array(x.T)
+
+    def work(strips: Iterable[slice]) -> None:
+        for strip in strips:
+            part, corner = columns[strip] @ x[:, strip.start :], total[strip, strip.start :]
+            if part.nnz > corner.size / 8:
+                corner += part.toarray()
+            else:
+                corner[part.tocoo().coords] += part.data
+
+    strips = spans(x.shape[1], 256)
+    # Strips get shorter down the triangle. Long and short by turns make even shares.
+    turns = [strip for pair in zip(strips, reversed(strips), strict=True) for strip in pair]
+    host.share(work, turns[: len(strips)])
+
+
+def _partly_centred(x: Array, mean: Array, fill: float = 15 / 16) -> tuple[Array, Array]:
+    """Return ``y`` and ``rest`` with ``x - mean == y - rest``. ``mean`` has shape (1, p).
+
+    Columns filled past the share ``fill`` are centred. At the default, the others have means of
+    under four standard deviations, which costs a product two bits.
+    """
+    n, p = x.shape
+    crowded = np.bincount(x.indices, minlength=p) > fill * n
+    if not crowded.any():
+        return x, mean
+    taken = scipy.sparse.csr_array(np.where(crowded, mean, 0), dtype=np.float64)
+    return x - scipy.sparse.csr_array(np.ones((n, 1))) @ taken, np.where(crowded, 0, mean)
