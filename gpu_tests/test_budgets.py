@@ -103,3 +103,26 @@ def test_a_regression(lib, x, noise):
     with counted() as ledger:
         pcr.PCR().fit(x, y)
     assert ledger.ops <= 700 and ledger.syncs <= 15
+
+
+@pytest.mark.parametrize("kind", ["rows that sum to 0", "mixed units"])
+def test_ill_conditioned_folds_are_still_solved_together(lib, kind):
+    values = low(20_000, 64, 5)
+    y = values[:, 0] + np.random.default_rng(1).normal(size=20_000)
+    if kind == "mixed units":
+        values *= np.geomspace(1e3, 1e-2, 64)
+    else:
+        values -= values.mean(1, keepdims=True)
+    x = lib(values, "float32")
+    with counted() as ledger:
+        pcr.PCR().fit(x, y)
+    assert sum(call.name == "_linalg_eigh" for call in ledger.calls) < 10
+
+
+def test_a_busy_card_is_not_sent_a_whole_table_with_missing_values(values, lib):
+    gappy = values.copy()
+    gappy[7, 7] = np.nan
+    with busy(free=values.nbytes // 4):
+        fit = pcr.PCA(3, missing="drop", device="cuda").fit(gappy)
+        assert np.isnan(fit.transform(gappy)[:, 0]).sum() == 1
+    assert fit.n_samples_ == len(values) - 1

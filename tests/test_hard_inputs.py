@@ -180,3 +180,62 @@ def test_single_rows_too_large_to_square(lib):
     for row in x[:20]:
         fit.merge(pcr.PCA(3).partial_fit(lib(row[None] * 1e180)))
     assert_close(fit.explained_variance_, truth(x[:20], scale=True)[0], rtol=1e-10)
+
+
+@pytest.mark.parametrize("shape", [(1500, 500), (500, 1500)], ids=["tall", "wide"])
+@pytest.mark.parametrize("form", [sparse.csr_array, np.asarray])
+@pytest.mark.parametrize("sizes", [[1e5], [1e5, 3e3, 1e2]], ids=["one", "three"])
+def test_large_units_where_no_square_matrix_fits(monkeypatch, dtype, shape, form, sizes):
+    rng = np.random.default_rng(0)
+    x = rng.random(shape) * (rng.random(shape) < 0.02) * np.geomspace(9, 1, shape[1])
+    x = np.column_stack([x, rng.normal(0, sizes, (shape[0], len(sizes)))]).astype(dtype)
+    values, vectors = truth(x)
+    monkeypatch.setattr("pcr_backend._solvers.strategy.fits", lambda table, side: False)
+    fit = pcr.PCA(6, device="cpu").fit(form(x))
+    assert fit.spectrum_.solver == "iterative"
+    assert_close(fit.explained_variance_, values[:6], rtol=1e-5 if dtype == "float32" else 1e-9)
+    assert_close(fit.components_, vectors[:6], atol=1e-3 if dtype == "float32" else 1e-6)
+    assert_close(fit.noise_variance_, values[6:].sum() / (x.shape[1] - 6), rtol=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("n", [40, 500])
+@pytest.mark.parametrize("scale", [False, True])
+def test_peaks_whose_tails_underflow(lib, dtype, n, scale):
+    centres = np.random.default_rng(0).normal(200, 2, (n, 1))
+    values = np.exp(-0.5 * ((np.arange(400) - centres) / 4) ** 2).astype(dtype)
+    x = lib(values)
+    fit = pcr.PCA(3, scale=scale).fit(x)
+    assert_close(to_numpy(fit.transform(x)).var(0, ddof=1), fit.explained_variance_, rtol=1e-4)
+    assert_close(pcr.spectrum(x, scale=scale).components(3), fit.components_, atol=1e-3)
+    if not scale:
+        assert_close(fit.explained_variance_, truth(values)[0][:3], rtol=1e-4)
+
+
+def test_a_subnormal_column_gives_finite_scores():
+    values = low(300, 8, 2).astype("float32")
+    values[:, 3] *= 1e-40
+    x, expected = torch.tensor(values), centred(values, True) @ truth(values, True)[1][:2].T
+    assert_close(Layer(2, scale=True).fit(x)(x), expected, atol=1e-4)
+    assert_close(pcr.PCA(2, scale=True).fit_transform(values), expected, atol=1e-4)
+
+
+def test_large_integers_on_any_device(lib):
+    small = np.random.default_rng(0).integers(0, 200, (90_000, 12))
+    x = lib(small + 10**9, "int32")
+    scores = to_numpy(pcr.PCA(3).fit_transform(x))
+    assert_close(scores.var(0, ddof=1, dtype=float), truth(small)[0][:3], rtol=1e-5)
+
+
+def test_integers_that_float64_would_flatten_are_refused():
+    small = np.random.default_rng(0).integers(0, 200, (50, 3))
+    large = small + 17 * 10**17
+    gappy = pd.DataFrame(large, dtype="Int64").mask(small == small[1, 1])
+    for call in [
+        lambda: pcr.PCR().fit(small, large[:, 0]),
+        lambda: pcr.PCA(2).fit(sparse.csr_array(large)),
+        lambda: pcr.PCA(2, missing="impute").fit(gappy),
+    ]:
+        with pytest.raises(ValueError, match="Subtract its least value"):
+            call()
+    assert pcr.PCR().fit(small, small[:, 0] * 10**9 + large[0, 0]).coef_[0] == pytest.approx(1e9)

@@ -19,8 +19,8 @@ NARROW_FLOATS = ("float16", "bfloat16", "float32")
 # The rows of a run in which every term may be equal. The first is for `Backend.precise_gram`.
 _PRECISE_RUN, _RUN = 64, {"float32": 128, "float64": 512}
 # A run that takes every r-th row sees each value only as often as the whole block does, however
-# the rows are sorted, and a block that needs no `precise_gram` has no value in over 40% of them.
-_INTERLEAVED_RUN = 448
+# the rows are sorted. A block that needs no `precise_gram` has no value in over 40% of them.
+_PRECISE_INTERLEAVED_RUN, _INTERLEAVED_RUN = 192, 448
 _LEAST_STRIDE = 29  # r is a prime from here up, so that no usual period of the rows matches it
 # Under this many multiply-adds, skipping the lower triangle saves less than its launches cost.
 _WORTH_PANELS = 1 << 33
@@ -83,8 +83,9 @@ class RunProducts(Backend, ABC):
         run = _PRECISE_RUN if precise else _RUN[dtype]
         if dtype == "float64" and self.dtype_name(x) in NARROW_FLOATS:
             run = min(max(8 * p, run), 4096)  # a bias of 1e-13 is still under the data's rounding
-        elif dtype == "float32" and not precise and x.ndim == 2 and n > _LEAST_STRIDE * run:
-            least = ceil(n / min(max(2 * p, run), _INTERLEAVED_RUN))
+        elif dtype == "float32" and x.ndim == 2 and n > _LEAST_STRIDE * run:
+            longest = _PRECISE_INTERLEAVED_RUN if precise else _INTERLEAVED_RUN
+            least = ceil(n / min(max(2 * p, run), longest))
             return _next_prime(max(least, _LEAST_STRIDE)), True
         return ceil(n / run), False
 

@@ -7,7 +7,7 @@ import numpy as np
 from pcr_kernels import Array, Backend, host, tiles
 
 from .scaling import Scaling
-from .table import Table
+from .table import EPS64, Table
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +24,7 @@ class Linear:
     def centred(cls, scaling: Scaling, matrix: Array, dtype: str, bias: Array = 0.0) -> "Linear":
         """Return the map ``(x - mean) @ matrix + bias``."""
         backend, local = scaling.backend, scaling.on_host
-        if scaling.moments.unit is not None and not _suits_float32(scaling, matrix):
+        if dtype == "float32" and not _suits_float32(scaling, matrix):
             dtype = "float64"
         matrix = backend.put(matrix, dtype)
         shift, rest = scaling.centring(dtype)
@@ -75,7 +75,10 @@ def _has_graph(x: Array) -> bool:
 
 
 def _suits_float32(scaling: Scaling, matrix: Array) -> bool:
-    """Whether the rows and the matrix are far enough from float32's largest value, 3e38."""
+    """Whether float32 can hold the rows, and the matrix, whose entries may be 1 / deviation."""
     local = scaling.on_host
     largest = np.max(np.abs(local.mean) + local.deviation)
-    return bool(largest < 1e30 and np.all(np.abs(host.put(matrix)) < 1e38))
+    # Exact input, such as integers, can have more digits than float32's 24 bits.
+    if largest >= (2.0**24 if local.moments.eps <= EPS64 else 1e30):
+        return False
+    return bool(local.deviation.min() > 1e-25 or np.all(np.abs(host.put(matrix)) < 1e38))

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
-from math import pi, prod
+from math import prod
 
 import numpy as np
 
-from pcr_kernels import Array, Backend, host, on_gpu
+from pcr_kernels import Array, Backend, host
 
 from .output import OutputSpec
 from .table import Table, check_names
@@ -221,7 +221,9 @@ def measure(table: Table, *, diagonal: bool = False, dtype: str | None = None) -
     # nor can the float64 square of a narrower value.
     doubtful = ~visible & (np.abs(local.origin) < least**0.25)
     widened = (table.output.dtype, dtype) == ("float32", "float64")
-    if bounded.all() and (widened or _all_zero(table, doubtful, dtype)):
+    if bounded.all() and (
+        widened or not doubtful.any() or table.storage.is_zero(doubtful, table.weights)
+    ):
         return moments
     table.check_finite()
     unit = _power_of_two(backend, table.storage.magnitudes(table.weights))
@@ -253,25 +255,6 @@ def _measure(table: Table, diagonal: bool, dtype: str) -> Moments:
     return Moments(
         backend, table.output, count, rows, origin, offset, scatter, error, table.eps, weight=weight
     )
-
-
-def _all_zero(table: Table, which: np.ndarray, dtype: str) -> bool:
-    """Whether these columns are zero in every row that has weight, by one product on the spot.
-
-    Its weights are irrational multiples of each other, so that nonzero values do not cancel.
-    """
-    if not which.any():
-        return True
-    uploads = table.backend.on_gpu and not on_gpu(table.data)
-    backend = host if uploads else table.backend
-    xp, weights = backend.xp, np.sqrt(np.arange(2, which.shape[-1] + 2) + pi)
-    mix = backend.put(np.where(which, weights, 0.0)[..., None], dtype)
-    storage = replace(table, backend=backend).storage
-    mixed, _ = storage.project(None, mix, xp.zeros_like(mix[..., :1, :]), dtype)
-    nonzero = mixed[..., 0] != 0
-    if table.weights is not None:
-        nonzero &= backend.put(table.weights > 0, "bool", mixed.device)
-    return not xp.any(nonzero)
 
 
 def _power_of_two(backend: Backend, size: Array) -> Array:

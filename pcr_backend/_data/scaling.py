@@ -8,6 +8,7 @@ from .moments import Moments
 from .table import EPS32, EPS64
 
 _MOST_ROUNDING = 0.05
+_LEAST_DEVIATION = 1e-300  # nearer to float64's least value, one over it could overflow
 
 
 class _Uploaded:
@@ -81,6 +82,8 @@ class Scaling:
         square = moments.origin * moments.origin
         jitter = computed * (4 if moments.eps <= EPS64 else 1 / 2)
         self.varies = variance > jitter * square
+        if moments.unit is not None:
+            self.varies &= xp.sqrt(variance) * moments.unit > _LEAST_DEVIATION
         self.n_varying = xp.count_nonzero(self.varies, axis=-1)
         self.all_vary = bool(xp.all(self.n_varying == variance.shape[-1]))
         if not self.all_vary:

@@ -28,12 +28,19 @@ class Storage:
 
     is_dense = True
 
+    @property
+    def _owner(self) -> Backend:
+        """Where copies and scans are made. Host data stays there, since it may not fit a card."""
+        return host if self.backend.on_gpu and not on_gpu(self.data) else self.backend
+
     def blocks(self) -> list[slice]:
         """Cut the rows into dense blocks of the backend's size."""
         *batch, n, p = self.data.shape
         return spans(n, self.backend.block_rows(prod(batch) * p, "float64"))
 
     def product_dtype(self, weighted: bool = False) -> str:
+        if self.backend.dtype_name(self.data).endswith(("int32", "int64")):
+            return "float64"  # even where the device has none, and its results are float32
         return self.backend.product_dtype(tuple(self.data.shape), self.dtype, weighted)
 
     def centred_gram(
@@ -49,12 +56,12 @@ class Storage:
         return self.backend.project(self.data, shift, matrix, bias, dtype)
 
     def take(self, rows: np.ndarray) -> Array:
-        """Return a copy of some rows, on the backend."""
-        return self.backend.take(self.data, rows, -2, self.dtype)
+        """Return a copy of some rows."""
+        return self._owner.take(self.data, rows, -2, self.dtype)
 
     def rows_with(self, test: CellTest) -> np.ndarray:
         """Mark the rows (..., n), on the host, in which some cell passes the test."""
-        backend, marks = self.backend, np.zeros(self.data.shape[:-1], bool)
+        backend, marks = self._owner, np.zeros(self.data.shape[:-1], bool)
         for cut in self.blocks():
             cells = test(backend.xp, backend.put(self.data[..., cut, :], self.dtype))
             marks[..., cut] = backend.to_numpy(backend.xp.any(cells, axis=-1))
@@ -63,9 +70,23 @@ class Storage:
     def without_nan(self) -> Array:
         """Return a copy of the data with 0 in the place of NaN."""
         exact = self.backend.dtype_name(self.data) == "float128"  # which `put` would round
-        backend = host if exact else self.backend
+        backend = host if exact else self._owner
         data = backend.put(self.data, "longdouble" if exact else self.dtype)
         return backend.xp.where(backend.xp.isnan(data), 0.0, data)
+
+    def is_zero(self, columns: np.ndarray, weights: Array | None) -> bool:
+        """Whether the marked columns (..., p) are zero in every row that has weight."""
+        backend, xp = self._owner, self._owner.xp
+        places = np.flatnonzero(columns.reshape(-1, columns.shape[-1]).any(axis=0))
+        marks = backend.put(columns[..., None, places], "bool", backend.data_device)
+        *batch, n, _ = self.data.shape
+        nonzero: Array = False
+        for cut in spans(n, backend.block_rows(prod(batch) * len(places), "float64")):
+            cells = marks & (backend.take(self.data[..., cut, :], places, -1, self.dtype) != 0)
+            if weights is not None:
+                cells &= backend.put(weights[..., cut, None] > 0, "bool", backend.data_device)
+            nonzero = xp.any(cells) | nonzero
+        return not nonzero
 
     def weighed(self, cut: slice, weights: Array | None) -> Array:
         """Return a float64 block, with zeros for the rows of no weight, whatever they hold."""
@@ -122,6 +143,9 @@ class SparseStorage(Storage):
 
     def without_nan(self) -> Array:
         return scipy_sparse.without_nan(self.data)
+
+    def is_zero(self, columns: np.ndarray, weights: Array | None) -> bool:
+        return not self.magnitudes(weights)[columns].any()
 
     def magnitudes(self, weights: Array | None) -> Array:
         return scipy_sparse.column_magnitudes(self.data, weights)

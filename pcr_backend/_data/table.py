@@ -60,6 +60,22 @@ class Table:
         """The same for infinity alone, which is no missing value, ``among`` the marked rows."""
         self._refuse(name, lambda xp, cells: xp.isinf(cells), among)
 
+    def check_float64_suffices(self, name: str, use: str) -> None:
+        """Refuse, for a ``use`` that rounds to float64, a column that would lose its variation."""
+        if self.eps >= EPS64 or not self.shape[-2]:
+            return
+        first = host.put(self.data[..., :1, :])
+        large = (np.abs(first) >= 2.0**53).reshape(-1, self.shape[-1]).any(axis=0)
+        for column in np.flatnonzero(large).tolist():
+            values = host.to_numpy(self.data[..., column : column + 1])
+            low, high = int(np.nanmin(values)), int(np.nanmax(values))
+            if 0 < high - low < 100 * np.spacing(abs(float(high))):
+                raise ValueError(
+                    f"In {name}, {self.output.column(column)} varies by only {high - low} around "
+                    f"{high:.3g}, and {use} would round that away in float64. Subtract its least "
+                    "value first."
+                )
+
     def incomplete_rows(self) -> np.ndarray:
         """Mark, on the host, the rows (..., n) that have a NaN."""
         return self.storage.rows_with(lambda xp, cells: xp.isnan(cells))

@@ -19,6 +19,9 @@ from .wide import right_vectors
 #: the eigenvalue itself. The second binds where one column in large units dwarfs the rest.
 TOLERANCE = {"float32": (2e-6, 2e-5), "float64": (2e-13, 1e-9)}
 _STALL = 30  # steps without progress, which mean that rounding has the last word
+# Rounding in a step is relative to the largest eigenvalue. Those this many times the wanted ones
+# are found first, to the products' full precision, and then projected out.
+_DOMINANT = 1e4
 _BLOCKS = 10  # in the basis before a restart
 
 
@@ -33,11 +36,13 @@ def leading(
     k: int,
     tolerance: tuple[float, float],
     steps: int,
+    precision: float | None = None,
 ) -> tuple[Array, Array] | None:
     """Return the k largest eigenvalues of a positive semidefinite operator, and their vectors.
 
     ``apply`` multiplies row vectors by the operator, whose leading axes and order are ``shape``.
     The answer is None as soon as it is plain that ``steps`` products will not be enough.
+    With the ``precision`` that a residual can reach, dominant eigenvectors are deflated.
     """
     xp, side = backend.xp, shape[-1]
     width = min(block_width(k), side)
@@ -63,11 +68,27 @@ def leading(
         residuals = turn @ images - values[..., :width, None] * vectors
         means = xp.sqrt(wanted[..., :1]) * xp.sqrt(wanted)
         allowed = xp.minimum(tolerance[0] * means, tolerance[1] * wanted)
-        miss = float(
-            xp.max(xp.linalg.vector_norm(residuals[..., :k, :] / allowed[..., None], axis=-1))
-        )
+        lengths = xp.linalg.vector_norm(residuals[..., :k, :], axis=-1)
+        lengths, allowed, means, local = backend.fetch(lengths, allowed, means, wanted)
+        miss = float(np.max(lengths / allowed))
         if miss <= 1:
             return wanted, vectors[..., :k, :]
+        top = int(np.min(np.sum(local * _DOMINANT > local[..., :1], axis=-1)))
+        if precision and 0 < top < k and np.all((lengths <= precision * means)[..., :top]):
+            locked = vectors[..., :top, :]
+            rest = leading(
+                backend,
+                _deflated(apply, locked),
+                shape,
+                k - top,
+                tolerance,
+                steps - step,
+                precision,
+            )
+            return rest and (
+                xp.concat([wanted[..., :top], rest[0]], axis=-1),
+                xp.concat([locked, rest[1] - (rest[1] @ locked.mT) @ locked], axis=-2),
+            )
         misses.append(miss)
         room = min(width, side - basis.shape[-2])
         if not room or not miss < float("inf") or _hopeless(misses, steps - step):
@@ -83,6 +104,17 @@ def leading(
         edge = image @ basis.mT
         small = xp.concat([xp.concat([small, edge[..., :-room].mT], axis=-1), edge], axis=-2)
     return None
+
+
+def _deflated(apply: Callable[[Array], Array], locked: Array) -> Callable[[Array], Array]:
+    """Return the operator P A P, where P projects out the orthonormal rows ``locked``."""
+
+    def outside(rows: Array) -> Array:
+        for _ in range(2):  # once leaves a rounding of what it removed
+            rows = rows - (rows @ locked.mT) @ locked
+        return rows
+
+    return lambda rows: outside(apply(outside(rows)))
 
 
 def _orthonormal(backend: Backend, rows: Array) -> Array:
@@ -109,8 +141,17 @@ def _hopeless(misses: list[float], steps_left: int) -> bool:
 def on_rows(rows: CentredRows, k: int, steps: int) -> Decomposition | None:
     """Iterate on the rows, with no square matrix at all."""
     shape, tolerance = (*rows.table.shape[:-2], rows.side), TOLERANCE[rows.table.output.dtype]
-    pairs = leading(rows.backend, rows.apply, shape, k, tolerance, steps)
-    return pairs and _package(rows.scaling, rows.table, *pairs, PRODUCT_ERROR[rows.dtype], rows)
+    pairs = leading(rows.backend, rows.apply, shape, k, tolerance, steps, TOLERANCE[rows.dtype][0])
+    if pairs is None:
+        return None
+    values, error = host.put(pairs[0]), PRODUCT_ERROR[rows.dtype]
+    basis = _first_rows(rows.backend, pairs[1])
+    if rows.wide:
+        all_of_them = np.full(values.shape[:-1], k)
+        basis = _first_rows(rows.backend, right_vectors(rows, values, basis, all_of_them)(k))
+    # The rows are not squared before they are multiplied, so errors go as singular values do.
+    noise = error * np.sqrt(values[..., :1] * values)
+    return _package(rows.scaling, rows.table, values, basis, noise)
 
 
 def on_matrix(scaling: Scaling, table: Table | None, k: int, steps: int) -> Decomposition | None:
@@ -118,29 +159,38 @@ def on_matrix(scaling: Scaling, table: Table | None, k: int, steps: int) -> Deco
     backend, matrix = scaling.backend, scaling.matrix()
     tolerance, shape = TOLERANCE[scaling.moments.output.dtype], tuple(matrix.shape[:-1])
     pairs = leading(backend, lambda vectors: vectors @ matrix, shape, k, tolerance, steps)
-    return pairs and _package(scaling, table, *pairs, scaling.moments.error)
+    if pairs is None:
+        return None
+    values = host.put(pairs[0])
+    noise = resolution.eigenvalue_noise(scaling.moments.error, values[..., :1], values[..., :1])
+    return _package(scaling, table, values, _first_rows(backend, pairs[1]), noise)
+
+
+def _first_rows(backend: Backend, vectors: Array) -> Callable[[int], Array]:
+    return lambda k: backend.copy(vectors[..., :k, :])
 
 
 def _package(
     scaling: Scaling,
     table: Table | None,
-    values: Array,
-    vectors: Array,
-    error: float,
-    rows: CentredRows | None = None,
+    values: np.ndarray,
+    basis: Callable[[int], Array],
+    noise: np.ndarray,
 ) -> Decomposition | None:
-    backend, values = scaling.backend, host.put(values)
-    noise = resolution.eigenvalue_noise(error, values[..., :1], values[..., :1])
-    resolved = resolution.trusted(scaling, values, noise)
-    # The variance that is left comes from a subtraction, so it must stand clear of rounding too.
-    rest = (scaling.on_host.variances.sum(axis=-1) - values.sum(axis=-1))[..., None]
-    if np.any((resolved < values.shape[-1]) | (resolution.trusted(scaling, rest, noise) == 0)):
+    """Return the decomposition if all its values, and the variance after them, are resolved."""
+    local, k = scaling.on_host, values.shape[-1]
+    squares = scaling.backend.put(basis(k)) ** 2
+    # The input's rounding along each component. That of a large-unit column is not in the others.
+    floor = host.put(squares @ (scaling.rounding * scaling.variances)[..., None])[..., 0]
+    floor = 2 * resolution.noise_edge(local) * floor
+    margin = resolution.MARGIN[local.moments.output.dtype]
+    # The variance that is left comes from a subtraction, of sums that have the moments' error.
+    total = local.variances.sum(axis=-1)
+    rest = total - values.sum(axis=-1)
+    least = np.maximum(
+        resolution.MARGIN["float32"] * local.moments.error * values[..., 0], floor[..., -1]
+    )
+    if np.any(values <= np.maximum(margin * noise, floor)) or np.any(rest <= least):
         return None
-
-    def basis(k: int) -> Array:
-        return backend.copy(vectors[..., :k, :])
-
-    if rows is not None and rows.wide:
-        right = right_vectors(rows, values, basis, resolved)
-        return resolution.package(scaling, table, "iterative", values, right, resolved)
+    resolved = np.full(values.shape[:-1], k)
     return resolution.package(scaling, table, "iterative", values, basis, resolved)

@@ -41,6 +41,8 @@ def routes(
     if isinstance(source, Moments):
         yield from _through_moments(Scaling(source, scale), None, solver, k)
         return
+    if not source.storage.is_dense:
+        source.check_float64_suffices("X", "a sparse product")
     n, p = source.shape[-2:]
     is_wide = solver == "gram" or (p > n and solver != "covariance")
     steps = _steps_on_rows(source, solver, k)
@@ -50,11 +52,7 @@ def routes(
         source = replace(source, data=source.backend.resident(source.data))
         scaling = Scaling(measure(source, diagonal=p > n or bool(steps)), scale)
         if k is not None and steps:
-            dtype = source.storage.product_dtype()
-            if eig := krylov.on_rows(
-                CentredRows(source, scaling, wide=is_wide, dtype=dtype), k, steps
-            ):
-                yield eig
+            yield from _by_iteration(scaling, source, is_wide, k, steps)
         if solver == "svd":
             yield _by_svd(scaling, source)
             return
@@ -99,6 +97,19 @@ def _through_moments(
     yield from tall.routes(scaling, table)
 
 
+def _by_iteration(
+    scaling: Scaling, table: Table, wide: bool, k: int, steps: int
+) -> Iterator[Decomposition]:
+    """Iterate on the rows, and then again in float64 if no exact route could take over."""
+    dtype = table.storage.product_dtype()
+    if eig := krylov.on_rows(CentredRows(table, scaling, wide=wide, dtype=dtype), k, steps):
+        yield eig
+    if dtype == "float32" and not fits(table, min(table.shape[-2:])):
+        scaling = Scaling(measure(table, diagonal=True, dtype="float64"), scaling.scale)
+        if eig := krylov.on_rows(CentredRows(table, scaling, wide=wide), k, steps):
+            yield eig
+
+
 def _through_gram(scaling: Scaling, table: Table) -> Iterator[Decomposition]:
     yield from wide.routes(scaling, table, table.storage.product_dtype())
     yield _by_svd(scaling, table)
@@ -117,7 +128,9 @@ def _steps_on_rows(table: Table, solver: str, k: int | None) -> int:
     """How many passes over the rows iteration may take before an exact route is the better."""
     if k is None or solver not in ("auto", "iterative"):
         return 0
-    if solver == "iterative" or not fits(table, min(table.shape[-2:])):
+    side = min(table.shape[-2:])
+    # The basis of an iteration is smaller than a square matrix only for few vectors.
+    if solver == "iterative" or (4 * krylov.block_width(k) < side and not fits(table, side)):
         return 2000
     return table.storage.affordable_passes(krylov.block_width(k))
 

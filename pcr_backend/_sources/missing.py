@@ -87,9 +87,10 @@ def _dropped(table: Table) -> Table:
     incomplete = table.incomplete_rows()
     if not incomplete.any():
         return table
-    table = _zeroed(table)
     if incomplete.ndim == 1:
+        table.check_bounded()
         return table.rows(np.flatnonzero(~incomplete))
+    table = _zeroed(table)
     return replace(table, weights=table.backend.put(~incomplete) * row_weights(table))
 
 
@@ -111,6 +112,9 @@ def _impute(table: Table, k: int | None) -> tuple[Table, Imputer]:
     if len(table.shape) > 2:
         raise ValueError("missing='impute' takes one table, not a stack. Use missing='drop'.")
     has_gaps = table.incomplete_rows().any()
+    if has_gaps:
+        table.check_bounded()
+        table.check_float64_suffices("X", "missing='impute'")
     first = strategy.complete(strategy.routes(_mean_filled(table) if has_gaps else table, True))
     if k is not None:
         first.check_count(k)

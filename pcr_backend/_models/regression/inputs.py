@@ -45,6 +45,9 @@ def read_problem(
             "inconsistent, or y is not of shape (n,) or (n, targets)."
         )
     y_is_1d, kept = len(target.shape) == 1, np.ones(x.shape[0], bool)
+    replace(target, data=target.data[:, None] if y_is_1d else target.data).check_float64_suffices(
+        "y", "a regression"
+    )
     values = backend.put(target.data)
     values = values[:, None] if y_is_1d else values
     targets = replace(x, data=values, output=replace(target.output, dtype="float64"))

@@ -23,7 +23,7 @@ from .folds import Fold, is_partition
 from .imputation import imputed_errors
 from .inputs import CheckedInput, check_target_sizes
 from .memory import check_fold_memory
-from .path import PathFitter, PrincipalComponents, RegressionPath, Training
+from .path import PathFitter, PrincipalComponents, RegressionPath, Training, clear_rank
 from .plan import Plan
 from .problem import Problem
 from .stacks import totals
@@ -161,8 +161,10 @@ def _fit(
         flipping = None
         if plan.method == "randomization":
             flipping = Flips(plan.seed, importance_of(training.targets))
+        rank = None if sufficed or training.problem is None else clear_rank(decomposition)
+        sufficed = sufficed or rank is not None
         errors = validate(
-            _Whole(decomposition, path, PrincipalComponents(limit), sufficed), flipping
+            _Whole(decomposition, path, PrincipalComponents(limit, rank), sufficed), flipping
         )
         errors = errors.up_to(path.slopes.shape[0])
         curve = Curve.of(backend, errors, training.targets)

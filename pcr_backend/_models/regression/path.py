@@ -6,7 +6,7 @@ from functools import reduce
 from operator import iadd
 from typing import Protocol
 
-from pcr_kernels import Array
+from pcr_kernels import Array, host
 
 from ..._data.moments import Moments, measure
 from ..._data.rows import CentredRows
@@ -167,6 +167,9 @@ class PrincipalComponents:
     """The `PathFitter` of principal component regression."""
 
     max_components: int | None
+    #: The rank of all the rows, if units or exact collinearity are all that make them
+    #: ill-conditioned. The careful route then gives a fold accurate slopes from its moments.
+    clear_rank: int | None = None
 
     def fit(self, training: Training) -> RegressionPath:
         limit = self.max_components
@@ -175,7 +178,23 @@ class PrincipalComponents:
 
     def fit_stack(self, training: Training, has_rows: bool) -> tuple[RegressionPath, Extent]:
         limit, routes = self.max_components, training.routes(self.max_components)
-        return training.paths(next(routes if has_rows else strategy.enough(routes, limit)), limit)
+        if self.clear_rank is None:
+            return training.paths(
+                next(routes if has_rows else strategy.enough(routes, limit)), limit
+            )
+        paths, extent = training.paths(strategy.complete(routes), limit)
+        wanted = training.scaling.backend.xp.clip(extent.wanted, max=self.clear_rank)
+        return paths, Extent(wanted, extent.resolved, extent.resolved)
+
+
+def clear_rank(eig: Decomposition) -> int | None:
+    """Return the rank if the correlations' nonzero eigenvalues are all large, and else None."""
+    scaling = eig.scaling
+    if scaling is None or not (scaling.moments.full and eig.complete) or scaling.unit is not None:
+        return None
+    rank = int(eig.on_host.rank)
+    values = host.put(eig.backend.eigvalsh(scaling.matrix(scaling.standardising)))
+    return rank if rank and _ILL_CONDITIONED * values[rank - 1] >= values[0] else None
 
 
 def centre(targets: Scaling, y: Array) -> Array:
