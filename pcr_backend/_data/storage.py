@@ -31,7 +31,7 @@ class Storage:
     @property
     def _owner(self) -> Backend:
         """Where copies and scans are made. Host data stays there, since it may not fit a card."""
-        return host if self.backend.on_gpu and not on_gpu(self.data) else self.backend
+        return host if self.backend.card and not on_gpu(self.data) else self.backend
 
     def blocks(self) -> list[slice]:
         """Cut the rows into dense blocks of the backend's size."""

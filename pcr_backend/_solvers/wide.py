@@ -29,12 +29,12 @@ def by_svd(scaling: Scaling, table: Table) -> Decomposition:
     """Decompose the rows themselves, which resolves twice the digits that their products do."""
     xp = scaling.backend.xp
     rows = CentredRows(table, scaling, wide=True)
-    # With every column scaled so that its rounding has unit variance, noise has a known edge.
-    evened = rows.but(factor=scaling.standardising / xp.sqrt(scaling.rounding))
+    # With every column scaled so that its rounding has one variance, noise has a known edge.
+    variance = xp.min(scaling.rounding, axis=-1, keepdims=True)
+    evened = rows.but(factor=scaling.standardising * xp.sqrt(variance / scaling.rounding))
     singular, span = scaling.backend.svd(evened.triangle())
-    real = (
-        singular**2 > resolution.noise_edge(scaling) + resolution.SVD_NOISE * singular[..., :1] ** 2
-    )
+    edge = variance * resolution.noise_edge(scaling)
+    real = singular**2 > edge + resolution.SVD_NOISE * singular[..., :1] ** 2
     root = rows.triangle() @ (span * xp.astype(real, xp.float64)[..., None]).mT
     singular, turn = scaling.backend.svd(root)
     values, left = singular**2, turn @ span
