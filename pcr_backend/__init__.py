@@ -5,13 +5,27 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from . import rules
+    from ._data.limits import memory_limit
+    from ._data.named import with_names
     from ._estimators.pca import PCA
     from ._estimators.pcr import PCR
     from ._estimators.saving import load, save
     from ._spectrum import Spectrum, spectrum
     from .report import Report, retain
 
-__all__ = ["PCA", "PCR", "Report", "Spectrum", "load", "retain", "rules", "save", "spectrum"]
+__all__ = [
+    "PCA",
+    "PCR",
+    "Report",
+    "Spectrum",
+    "load",
+    "memory_limit",
+    "retain",
+    "rules",
+    "save",
+    "spectrum",
+    "with_names",
+]
 __version__ = "0.1.0"
 
 # Names load on first use, so that the command and the PyTorch module never pay for scikit-learn.
@@ -24,6 +38,8 @@ _MODULES = {
     "retain": "report",
     "Spectrum": "_spectrum",
     "spectrum": "_spectrum",
+    "with_names": "_data.named",
+    "memory_limit": "_data.limits",
 }
 
 if not TYPE_CHECKING:  # where it would make every misspelt name valid

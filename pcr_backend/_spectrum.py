@@ -1,19 +1,42 @@
 """The public face of a decomposition."""
 
 import warnings
+from collections.abc import Mapping
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, Literal, TypedDict
 
 from pcr_kernels import Array
 
 from ._data.flags import check_flags
+from ._data.linear import Linear
+from ._data.reading import read_array, read_table
+from ._data.scaling import Scaling
+from ._data.table import check_like
 from ._solvers import strategy
 from ._solvers.borrowed import Borrowed
 from ._solvers.decomposition import Decomposition
 from ._solvers.precomputed import from_covariance, from_eigenvalues
 from ._solvers.stored import StoredBasis, stored
 from ._sources.intake import Intake
+from ._sources.missing import Imputer, apply, imputer_from_moments
 from ._sources.pca_source import open_source
+
+Solver = Literal["auto", "covariance", "gram", "svd", "iterative"]
+Missing = Literal["error", "drop", "impute"]
+LoadingsKind = Literal["eigenvectors", "correlations"]
+
+
+class SpectrumOptions(TypedDict, total=False):
+    """The keywords of `spectrum`, for the callables that pass them on."""
+
+    scale: bool
+    sample_weight: Any
+    solver: Solver
+    n_components: int | None
+    missing: Missing
+    device: Any
+    progress: bool
+    process_group: Any
 
 
 class Spectrum:
@@ -23,8 +46,11 @@ class Spectrum:
     independent problems. Make one with `spectrum`, `from_eigenvalues` or `from_covariance`.
     """
 
-    def __init__(self, decomposition: Decomposition, /) -> None:
-        self._borrowed = Borrowed(decomposition)
+    __module__ = "pcr_backend"
+
+    def __init__(self, decomposition: Decomposition, imputer: Imputer | None = None, /) -> None:
+        self._borrowed, self._imputer = Borrowed(decomposition), imputer
+        self._maps: dict[tuple[int, str], Linear] = {}  # the last one that `scores` used
 
     @property
     def _decomposition(self) -> Decomposition:
@@ -42,10 +68,11 @@ class Spectrum:
 
     @classmethod
     def from_covariance(
-        cls, matrix: Any, /, n_samples: float, *, scale: bool = False
+        cls, matrix: Any, /, n_samples: float, *, scale: bool = False, device: Any = None
     ) -> "Spectrum":
         """Decompose a covariance or correlation matrix of shape (..., p, p), divisor n - 1."""
         check_flags(scale=scale)
+        matrix = read_array(matrix, "matrix", device=device)
         return cls(from_covariance(matrix, _read_n(n_samples), scale))
 
     @property
@@ -113,6 +140,19 @@ class Spectrum:
     def notes(self) -> tuple[str, ...]:
         return self._decomposition.notes
 
+    @property
+    def constant_features(self) -> Array:
+        """Shape (..., p): True for each column that does not vary, and so has no weight."""
+        eig, varies = self._decomposition, self._scaling.varies
+        with eig.backend.guard():
+            return eig.output.array(~varies, "bool")
+
+    def variance_kept(self, k: int) -> Array:
+        eig = self._decomposition
+        with eig.backend.guard():
+            shares = eig.shares(eig.values[..., : self._count(k)])
+            return eig.output.array(eig.xp.sum(shares, axis=-1))
+
     def components(self, k: int | None = None) -> Array:
         """Return the leading k eigenvectors, or all, as the rows of an array (..., k, p).
 
@@ -122,7 +162,7 @@ class Spectrum:
         with eig.backend.guard():
             return eig.output.array(eig.vectors(self._count(k)))
 
-    def loadings(self, k: int | None = None, *, kind: str = "eigenvectors") -> Any:
+    def loadings(self, k: int | None = None, *, kind: LoadingsKind = "eigenvectors") -> Any:
         """Return the leading k components as columns: (..., p, k), or a data frame for one.
 
         ``kind="correlations"`` gives each component's correlation with each variable.
@@ -136,6 +176,31 @@ class Spectrum:
                 variances = eig.xp.where(eig.scaling.variances > 0, eig.scaling.variances, 1.0)
                 loadings = loadings * eig.xp.sqrt(eig.values[..., None, :k] / variances[..., None])
             return eig.output.table(loadings, [f"pca{index}" for index in range(k)])
+
+    def scores(
+        self, x: Any, /, k: int | None = None, *, missing: Missing = "error", device: Any = None
+    ) -> Array:
+        eig, scaling, k = self._decomposition, self._scaling, self._count(k)
+        table = read_table(x, device=device, graph=True)
+        check_like(table, eig.output, tuple(scaling.moments.origin.shape), "Spectrum.scores")
+        linear = self._maps.get((k, table.output.dtype))
+        if linear is None:
+            with eig.backend.guard():
+                matrix = eig.vectors(k).mT
+                if scaling.scale:
+                    matrix = eig.backend.put(matrix) / scaling.deviation[..., None]
+                linear = Linear.centred(scaling, matrix, table.output.dtype)
+            self._maps = {(k, table.output.dtype): linear}
+        if missing == "impute" and self._imputer is None:
+            self._imputer = imputer_from_moments(scaling.moments, None)
+        return apply(linear, table, missing, self._imputer if missing == "impute" else None)
+
+    @property
+    def _scaling(self) -> Scaling:
+        scaling = self._borrowed.decomposition.scaling
+        if scaling is None:
+            raise ValueError("A spectrum made from eigenvalues alone knows nothing of the columns.")
+        return scaling
 
     @property
     def _values(self) -> Array:
@@ -157,7 +222,7 @@ class Spectrum:
         if eig.scaling is not None and not isinstance(eig.basis, StoredBasis):
             with eig.backend.guard():
                 eig = stored(eig, eig.vectors(self._count(None)))
-        return Spectrum, (eig,)
+        return Spectrum, (eig, self._imputer)
 
     def __repr__(self) -> str:
         shape = tuple(self._values.shape)
@@ -172,9 +237,9 @@ def spectrum(
     *,
     scale: bool = False,
     sample_weight: Any = None,
-    solver: str = "auto",
+    solver: Solver = "auto",
     n_components: int | None = None,
-    missing: str = "error",
+    missing: Missing = "error",
     device: Any = None,
     progress: bool = False,
     process_group: Any = None,
@@ -207,17 +272,17 @@ def spectrum(
     if k is not None and k < 1:
         raise ValueError(f"n_components={k} is too few: it must be at least 1.")
     intake = Intake(missing, device, progress, process_group)
-    source, _ = open_source(intake, x, sample_weight, k, "spectrum")
+    source, imputer = open_source(intake, x, sample_weight, k, "spectrum")
     with source.backend.guard(), source.backend.tuned_for(source.shape):
         eig = next(strategy.enough(strategy.routes(source, scale, solver, k), k))
         if k is not None:
             eig.check_count(k)
     for note in eig.notes:
         warnings.warn(note, stacklevel=2)
-    return Spectrum(eig)
+    return Spectrum(eig, imputer)
 
 
-def complete_spectrum(x: Any, options: dict[str, Any]) -> Spectrum:
+def complete_spectrum(x: Any, options: Mapping[str, Any]) -> Spectrum:
     """Return every eigenvalue of data, or of a `Spectrum` that stopped at the leading ones."""
     if isinstance(x, Spectrum) and options:
         raise TypeError(f"A Spectrum is computed already, so {', '.join(options)} cannot be set.")
@@ -232,9 +297,11 @@ def complete_spectrum(x: Any, options: dict[str, Any]) -> Spectrum:
         )
     with eig.backend.guard():
         if scaling.moments.full:
-            return Spectrum(strategy.complete(strategy.routes_for(scaling, eig.table)))
-        assert eig.table is not None
-        return Spectrum(strategy.complete(strategy.routes(eig.table, scaling.scale)))
+            routes = strategy.routes_for(scaling, eig.table)
+        else:
+            assert eig.table is not None
+            routes = strategy.routes(eig.table, scaling.scale)
+        return Spectrum(strategy.complete(routes), given._imputer)
 
 
 def _read_n(n_samples: float) -> float:

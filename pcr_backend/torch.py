@@ -16,7 +16,7 @@ from ._models.projection import Projection
 from ._models.selection import read_choice
 from ._sources.intake import Intake, batches
 from ._sources.pca_source import open_source
-from .rules import DEFAULT, Retention
+from .rules import DEFAULT, NComponents, Retention
 
 __all__ = ["PCA"]
 
@@ -67,7 +67,7 @@ class PCA(nn.Module):
 
     def __init__(
         self,
-        n_components: Any = DEFAULT,
+        n_components: NComponents = DEFAULT,
         *,
         scale: bool = False,
         whiten: bool = False,
@@ -85,7 +85,7 @@ class PCA(nn.Module):
     @classmethod
     def from_estimator(cls, estimator: Any) -> Self:
         """Return the layer that does what a fitted `pcr_backend.PCA` does."""
-        model = estimator._model
+        model: Projection = estimator._model
         layer = cls(estimator.n_components, scale=model.scaling.scale, whiten=model.whiten)
         return layer._adopt(model)
 
@@ -124,7 +124,7 @@ class PCA(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         """Return the scores, of shape (..., k). As in any layer, NaN passes through."""
-        own: dict[str, Any] = self._buffers  # each attribute would cost a tenth of a small call
+        own: dict[str, Any] = self._buffers  # `nn.Module.__getattr__` is slow beside one row
         return _affine(x, own["shift"], own["weight"], own["bias"])
 
     def inverse(self, scores: Tensor) -> Tensor:

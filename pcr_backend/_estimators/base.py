@@ -1,12 +1,13 @@
 """What the estimators share: fitted attributes, and a model that uses what it shows."""
 
 from collections.abc import Callable
+from copy import copy
 from dataclasses import replace
 from functools import wraps
 from inspect import signature
 from numbers import Integral, Real
 from threading import RLock
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -15,23 +16,26 @@ from sklearn.exceptions import NotFittedError
 
 from pcr_kernels import Array
 
+from .._data.output import OutputSpec
 from .._data.table import Table
+from .._models.selection import Selection
 from .._sources.missing import Imputer, apply, imputer_from_moments
-from .._spectrum import Spectrum
-from ..rules import Retention, Rule
-from .state import Fitted
+from .._spectrum import Missing, Spectrum
+from ..rules import NComponents, Retention, Rule
+from .pickling import pack, unpack
+from .state import Fitted, Model, Source
 
 Result = TypeVar("Result")
 
-# A lock can be neither pickled nor copied, so it is kept beside its estimator.
-_locks: WeakKeyDictionary["Estimator", RLock] = WeakKeyDictionary()
+# Locks cannot be pickled or copied, so they are kept outside the estimators.
+_locks: WeakKeyDictionary["Estimator[Any, Any]", RLock] = WeakKeyDictionary()
 
 
 def _locked(method: Callable[..., Result]) -> Callable[..., Result]:
     """Let one thread at a time into the methods of one estimator that have this decorator."""
 
     @wraps(method)
-    def call(self: "Estimator", *arguments: Any, **options: Any) -> Result:
+    def call(self: "Estimator[Any, Any]", *arguments: Any, **options: Any) -> Result:
         with _locks.setdefault(self, RLock()):
             return method(self, *arguments, **options)
 
@@ -44,8 +48,8 @@ def fitted(compute: Callable[[Any], Result]) -> Result:
 
     @_locked  # so that all of the result comes from one state
     @wraps(compute)
-    def read(self: "Estimator") -> Result:
-        state = self._fitted
+    def read(self: "Estimator[Any, Any]") -> Result:
+        state = self._state
         if name not in state.results:
             with state.source.backend.guard():
                 state.show(name, compute(self))
@@ -54,11 +58,11 @@ def fitted(compute: Callable[[Any], Result]) -> Result:
     return property(read)  # type: ignore[return-value]
 
 
-class Estimator(BaseEstimator):
+class Estimator(BaseEstimator, Generic[Source, Model]):
     """The base of the estimators. As in scikit-learn, fitted attributes are of the last fit."""
 
-    n_components: Any
-    missing: str
+    n_components: NComponents
+    missing: Missing
     #: The parameters that are read at each call. A change to any other one needs a new fit.
     _live_parameters: ClassVar[tuple[str, ...]] = ("missing", "device")
     _parameter_names: ClassVar[tuple[str, ...]]
@@ -72,19 +76,19 @@ class Estimator(BaseEstimator):
             setattr(cls, name, _locked(vars(cls)[name]))
 
     @property
-    def _state(self) -> Fitted:
+    def _state(self) -> Fitted[Source, Model]:
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
         return self.__dict__["_state"]
 
     @_state.setter
-    def _state(self, state: Fitted) -> None:
+    def _state(self, state: Fitted[Source, Model]) -> None:
         state.params = {name: getattr(self, name, None) for name in self._parameter_names}
         self.__dict__["_state"] = state
 
     @property
-    def _fitted(self) -> Fitted:
-        return self._state
+    def _selection(self) -> Selection:
+        return self._state.model.selection
 
     def _check_unchanged(self, *ignored: str) -> None:
         """Refuse to use a fit that the parameters or the fitted arrays no longer describe."""
@@ -98,16 +102,41 @@ class Estimator(BaseEstimator):
                     f"{name}={now!r}. Call fit again, or set it back."
                 )
 
-    def _defer_solve(self, source: Any, n_features: int, solve: Callable[[], Any]) -> Self:
-        self._state = Fitted(source, n_features, solve=solve)
-        return self
+    def _defer(self, source: Source) -> Self:
+        """Keep ``source``, to be solved with these parameters when a result is first read."""
+        raise NotImplementedError
 
-    def _to_output(self, x: Array) -> Array:
+    def _restore(self, state: Fitted[Source, Model]) -> None:
+        """Take a state that was saved or pickled, with the parameters that it was fitted with."""
+        if state.solved is None:
+            as_fitted = copy(self)
+            as_fitted.__dict__.update(state.params)
+            state = as_fitted._defer(state.source)._state
+        self.__dict__["_state"] = state
+
+    def __getstate__(self) -> dict[str, Any]:
+        attributes = dict(super().__getstate__())
+        if self.__sklearn_is_fitted__():
+            attributes["_state"] = pack(attributes["_state"])
+        return attributes
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        super().__setstate__({key: each for key, each in attributes.items() if key != "_state"})
+        if "_state" in attributes:
+            self._restore(unpack(attributes["_state"]))
+
+    def __copy__(self) -> Self:
+        """Share the fitted state, which every later fit replaces and none changes."""
+        twin = object.__new__(type(self))
+        twin.__dict__.update(self.__dict__)
+        return twin
+
+    def _to_output(self, x: Array, output: OutputSpec | None = None) -> Array:
         """Return a result as an array of its own, so that no write to it can reach the model."""
-        output = self._fitted.output
+        output = output or self._state.output
         with output.backend.guard():
-            given = output.backend.copy(output.array(x))
-        return given if given.ndim else given[()]  # for NumPy, a scalar as in scikit-learn
+            result = output.backend.copy(output.array(x))
+        return result if result.ndim else result[()]  # for NumPy, a scalar as in scikit-learn
 
     def _apply(self, function: Any, table: Table) -> Array:
         """Map rows as ``missing`` says."""
@@ -122,8 +151,9 @@ class Estimator(BaseEstimator):
             return None
         if state.imputer is None:
             rank = int(self.n_components) if isinstance(self.n_components, Integral) else None
-            moments = state.model.selection.decomposition.scaling.moments
-            state.imputer = imputer_from_moments(moments, rank)
+            scaling = self._selection.decomposition.scaling
+            assert scaling is not None
+            state.imputer = imputer_from_moments(scaling.moments, rank)
         return state.imputer
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -137,26 +167,25 @@ class Estimator(BaseEstimator):
 
     @fitted
     def n_features_in_(self) -> int:
-        return self._fitted.n_features
+        return self._state.n_features
 
     @fitted
     def feature_names_in_(self) -> np.ndarray:
         from .._data.frames import Label
 
-        names = self._fitted.output.names
+        names = self._state.output.names
         if names is None or any(isinstance(name, Label) for name in names):
             raise AttributeError("feature_names_in_ is set only by columns named with strings.")
         return np.array(names, dtype=object)
 
     @fitted
     def retention_(self) -> Retention | None:
-        return self._fitted.model.selection.retention(self._fitted.output)
+        return self._selection.retention(self._state.output)
 
     @fitted
     def spectrum_(self) -> Spectrum:
-        return Spectrum(
-            replace(self._fitted.model.selection.decomposition, output=self._fitted.output)
-        )
+        eig = replace(self._selection.decomposition, output=self._state.output)
+        return Spectrum(eig, self._state.imputer)
 
 
 def _same(before: Any, now: Any) -> bool:

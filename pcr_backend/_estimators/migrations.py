@@ -1,4 +1,4 @@
-"""From each earlier version of the file format to the next. `saving` reads only the newest."""
+"""From each earlier version of the file format to the next. `schema` reads only the newest."""
 
 from collections.abc import Callable
 from typing import Any
@@ -19,6 +19,14 @@ def _to_version_2(saved: Saved) -> Saved:
 #: The first step takes version 1 to version 2, the next version 2 to version 3, and so on.
 _STEPS: tuple[Callable[[Saved], Saved], ...] = (_to_version_2,)
 VERSION = len(_STEPS) + 1
+
+
+def check_version(version: int, what: str) -> None:
+    if version > VERSION:
+        raise ValueError(
+            f"{what} has format version {version}, newer than the version {VERSION} that this "
+            "release reads. Upgrade pcr_backend."
+        )
 
 
 def migrated(saved: Saved) -> Saved:

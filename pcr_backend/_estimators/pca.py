@@ -1,5 +1,6 @@
 """The PCA estimator."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -15,19 +16,21 @@ from .._data.reading import is_stream, read_array, read_table
 from .._data.table import Table, check_like
 from .._models import ppca
 from .._models.projection import Projection
-from .._models.selection import Choice, fixed_count, read_choice
+from .._models.selection import choose, fixed_count, read_choice
 from .._solvers import strategy
+from .._solvers.decomposition import Decomposition
 from .._sources.chunked import lazy_on_dask
 from .._sources.intake import Intake
-from .._sources.missing import Imputer, apply
+from .._sources.missing import Imputer, apply, check_missing
 from .._sources.pca_source import ToMoments, open_source
 from .._sources.running import RunningMoments
-from ..rules import DEFAULT, NotApplicableError, Rule
+from .._spectrum import LoadingsKind, Missing, Solver, Spectrum, complete_spectrum
+from ..rules import DEFAULT, NComponents, NotApplicableError, Rule
 from .base import Estimator, fitted
 from .state import Fitted, warn
 
 
-class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
+class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[RunningMoments, Projection]):
     """Principal component analysis that can choose its own number of components.
 
     Results have the library, device and floating dtype of the input. Input of shape (..., n, p)
@@ -67,16 +70,17 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     n_samples_, n_features_in_, feature_names_in_
     """
 
+    __module__ = "pcr_backend"
     _live_parameters = (*Estimator._live_parameters, "whiten")
 
     def __init__(
         self,
-        n_components: Any = DEFAULT,
+        n_components: NComponents = DEFAULT,
         *,
         scale: bool = False,
         whiten: bool = False,
-        solver: str = "auto",
-        missing: str = "error",
+        solver: Solver = "auto",
+        missing: Missing = "error",
         device: Any = None,
     ) -> None:
         self.n_components = n_components
@@ -85,6 +89,31 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         self.solver = solver
         self.missing = missing
         self.device = device
+
+    @classmethod
+    def from_spectrum(
+        cls,
+        spectrum: Spectrum,
+        n_components: NComponents = DEFAULT,
+        *,
+        whiten: bool = False,
+        missing: Missing = "error",
+    ) -> Self:
+        if not isinstance(spectrum, Spectrum):
+            raise TypeError(f"from_spectrum takes a Spectrum, not {type(spectrum).__name__}.")
+        check_flags(whiten=whiten)
+        check_missing(missing)
+        scaling = spectrum._scaling
+
+        def routes() -> Iterator[Decomposition]:
+            yield spectrum._decomposition
+            yield complete_spectrum(spectrum, {})._decomposition
+
+        with scaling.backend.guard():
+            model = Projection.of(choose(routes(), read_choice(n_components)), bool(whiten))
+        warn(model.warnings)
+        pca = cls(n_components, scale=bool(scaling.scale), whiten=whiten, missing=missing)
+        return pca._adopt(model, spectrum._imputer)
 
     def fit(
         self,
@@ -117,12 +146,12 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         """Add the rows that another fit has seen, perhaps in another process."""
         if not isinstance(other, PCA):
             raise TypeError(f"PCA.merge() takes another PCA, not {type(other).__name__}.")
-        theirs = other._fitted.source.moments
+        theirs = other._state.source.moments
         check_extendable(theirs, "PCA.merge")
         ours = self._state.source.moments if self.__sklearn_is_fitted__() else None
         return self._defer(RunningMoments(join(ours, theirs, "PCA.merge")))
 
-    def set_n_components(self, n_components: Any) -> Self:
+    def set_n_components(self, n_components: NComponents) -> Self:
         """Change ``n_components`` of a fitted model, without the data.
 
         A fit of wide data, or an iterative one, has only the components that it kept.
@@ -141,21 +170,28 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         return table.output.backend.to_numpy(scores) if self._gives_frames() else scores
 
     def fit_transform(
-        self, X: Any, y: Any = None, sample_weight: Any = None, **options: Any
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        progress: bool = False,
+        process_group: Any = None,
     ) -> Array:
         """Fit one table, and return its scores. ``options`` are the keywords of `fit`."""
         if is_stream(X):
             raise TypeError(
                 "fit_transform needs one table. Fit the stream, then transform each batch."
             )
-        return self.fit(X, sample_weight=sample_weight, **options).transform(X)
+        self.fit(X, sample_weight=sample_weight, progress=progress, process_group=process_group)
+        return self.transform(X)
 
     @lazy_on_dask
     def inverse_transform(self, X: Any) -> Array:
         """Return the rows, in the input's units, that these scores stand for."""
         model, table = self._model, read_table(X, device=self.device, graph=True)
         shape = (*model.vectors.shape[:-2], model.k)
-        check_like(table, replace(self._fitted.output, names=None), shape, "PCA.inverse_transform")
+        check_like(table, replace(self._state.output, names=None), shape, "PCA.inverse_transform")
         return apply(model.backward(table.output.dtype), table, self.missing, None)
 
     @lazy_on_dask
@@ -174,46 +210,43 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     def get_covariance(self) -> Array:
         """Return the probabilistic PCA model's covariance matrix, in the input's units."""
-        with self._fitted.source.backend.guard():
+        with self._state.source.backend.guard():
             return self._to_output(ppca.covariance(self._model))
 
     def get_precision(self) -> Array:
         """Return the inverse of `get_covariance`, leaving out directions with no variance."""
-        with self._fitted.source.backend.guard():
+        with self._state.source.backend.guard():
             return self._to_output(ppca.covariance(self._model, inverse=True))
 
-    def loadings(self, *, kind: str = "eigenvectors") -> Any:
+    def loadings(self, *, kind: LoadingsKind = "eigenvectors") -> Any:
         """Return the components as columns. See `Spectrum.loadings`."""
         return self.spectrum_.loadings(self._model.k, kind=kind)
 
     @fitted
     def n_components_(self) -> Array:
-        return self._fitted.output.count(self._last_fit.selection.counts)
+        return self._state.output.count(self._selection.counts)
 
     @fitted
     def components_(self) -> Array:
-        return self._fitted.output.array(self._last_fit.vectors)
+        return self._state.output.array(self._last_fit.vectors)
 
     @fitted
     def explained_variance_(self) -> Array:
-        return self._to_output(
-            self._last_fit.selection.decomposition.in_input_units(self._last_fit.values)
-        )
+        return self._to_output(self._selection.decomposition.in_input_units(self._last_fit.values))
 
     @fitted
     def explained_variance_ratio_(self) -> Array:
-        decomposition = self._last_fit.selection.decomposition
-        return self._to_output(decomposition.shares(self._last_fit.values))
+        return self._to_output(self._selection.decomposition.shares(self._last_fit.values))
 
     @fitted
     def singular_values_(self) -> Array:
-        decomposition = self._last_fit.selection.decomposition
-        return self._to_output(decomposition.singular(self._last_fit.values))
+        return self._to_output(self._selection.decomposition.singular(self._last_fit.values))
 
     @fitted
     def noise_variance_(self) -> Array:
-        decomposition = self._last_fit.selection.decomposition
-        return self._to_output(decomposition.in_input_units(self._last_fit.noise)[..., 0])
+        return self._to_output(
+            self._selection.decomposition.in_input_units(self._last_fit.noise)[..., 0]
+        )
 
     @fitted
     def mean_(self) -> Array:
@@ -226,7 +259,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     @fitted
     def n_samples_(self) -> Array:
-        return self._fitted.output.samples(self._fitted.source.moments.n)
+        return self._state.output.samples(self._state.source.moments.n)
 
     @property
     def _n_features_out(self) -> int:
@@ -234,13 +267,13 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     @property
     def _last_fit(self) -> Projection:
-        return self._fitted.model
+        return self._state.model
 
     @property
     def _model(self) -> Projection:
         """The last fit, checked against the parameters as they are now, and whitened if asked."""
         self._check_unchanged()
-        state = self._fitted
+        state = self._state
         if self.whiten is state.model.whiten:
             return state.model
         check_flags(whiten=self.whiten)
@@ -277,13 +310,13 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             raise ValueError(
                 f"n_components={k} is too many for {p} features. Ask for {p} or fewer."
             )
-        return self._defer_solve(source, p, partial(_solve, source, choice, self._options()))
+        options = self._options()
+        self._state = Fitted(
+            source, p, solve=lambda: Projection.fit(source.moments, choice, **options)
+        )
+        return self
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
-
-
-def _solve(source: RunningMoments, choice: Choice, options: dict[str, Any]) -> Projection:
-    return Projection.fit(source.moments, choice, **options)

@@ -5,6 +5,7 @@ from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
+import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
 from pcr_kernels import Array
@@ -24,6 +25,8 @@ from .._models.selection import fixed_count
 from .._sources.chunked import lazy_on_dask
 from .._sources.intake import Intake
 from .._sources.missing import Imputer, check_missing, incomplete_rows
+from .._spectrum import Missing
+from ..rules import NComponents
 from .base import Estimator, fitted
 from .state import Fitted, warn
 
@@ -33,7 +36,7 @@ _COARSE = (
 )
 
 
-class PCR(MultiOutputMixin, RegressorMixin, Estimator):
+class PCR(MultiOutputMixin, RegressorMixin, Estimator[FoldMoments, Regression]):
     """Principal component regression, with every k cross-validated for the price of one fit.
 
     Results have the library, device and floating dtype of ``X``. Those in the units of a float64
@@ -77,15 +80,17 @@ class PCR(MultiOutputMixin, RegressorMixin, Estimator):
         As in `PCA`.
     """
 
+    __module__ = "pcr_backend"
+
     def __init__(
         self,
-        n_components: Any = "min_cv",
+        n_components: NComponents = "min_cv",
         *,
         cv: Any = 10,
         scale: bool = False,
         max_components: int | None = None,
         random_state: int = 0,
-        missing: str = "error",
+        missing: Missing = "error",
         device: Any = None,
     ) -> None:
         self.n_components = n_components
@@ -112,7 +117,7 @@ class PCR(MultiOutputMixin, RegressorMixin, Estimator):
         held out together. ``progress`` shows a bar over the batches. With a ``process_group``,
         every rank passes its own shard, and the shards follow each other in the order of rank.
         """
-        plan, imputer = self._plan(), None
+        plan, imputer = self._plan(self.n_components), None
         intake = Intake(self.missing, self.device, progress, process_group)
         if intake.is_whole(X):
             table = intake.table(X, sample_weight)
@@ -145,23 +150,44 @@ class PCR(MultiOutputMixin, RegressorMixin, Estimator):
         """
         before = self._state.source if self.__sklearn_is_fitted__() else None
         batch = Intake(self.missing, self.device).batch(X, sample_weight)
-        return self._defer(self._reduction().add(before, batch, y, fold_ids))
+        return self._defer(self._reduction(before).add(before, batch, y, fold_ids))
 
     def merge(self, other: "PCR") -> Self:
         """Add the rows that another fit has seen, perhaps in another process, after this one's."""
         if not isinstance(other, PCR):
             raise TypeError(f"PCR.merge() takes another PCR, not {type(other).__name__}.")
-        theirs = other._fitted.source
+        theirs = other._state.source
         theirs.check_extendable("PCR.merge")
-        self._plan().check_streamable(theirs.p)
+        self._plan(self.n_components).check_streamable(theirs.p)
         if self.__sklearn_is_fitted__():
             theirs = self._state.source.join(theirs, "PCR.merge")
         return self._defer(theirs)
 
+    def set_n_components(self, n_components: int | str) -> Self:
+        self._check_unchanged("n_components")
+        state, model = self._state, self._model
+        plan = self._plan(n_components)
+        choices = model.curve.choices if model.curve else {}
+        k = choices.get(plan.method) if plan.method else fixed_count(plan.choice)
+        if k is None:
+            options = " or ".join(["a count", *map(repr, choices)])
+            raise ValueError(
+                f"n_components={n_components!r} needs a new fit. This one takes {options}."
+            )
+        if self.max_components is None:  # the path then ends at the rank, and more add nothing
+            model.selection.decomposition.check_count(k, least=0)
+        else:
+            self._count(k)
+        selection = replace(model.selection, counts=np.asarray(k), rule=None, verdict=None)
+        model = replace(model, selection=selection, k=k, _maps={})
+        self.n_components = n_components
+        self._state = Fitted(state.source, state.n_features, model=model, imputer=state.imputer)
+        return self
+
     @lazy_on_dask
     def predict(self, X: Any, n_components: int | None = None) -> Array:
         """Predict for rows of shape (..., p), with the chosen k or any other on the path."""
-        state, table = self._fitted, read_table(X, device=self.device, graph=True)
+        state, table = self._state, read_table(X, device=self.device, graph=True)
         check_like(table, state.output, (state.n_features,), "PCR.predict")
         table = replace(table, output=self._for_targets(table.output))
         linear = self._model.predictor(self._count(n_components), table.output.dtype)
@@ -170,7 +196,7 @@ class PCR(MultiOutputMixin, RegressorMixin, Estimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the R² of the predictions, averaged over the targets."""
-        state, table = self._fitted, read_table(X, sample_weight, device=self.device)
+        state, table = self._state, read_table(X, sample_weight, device=self.device)
         check_like(table, state.output, (state.n_features,), "PCR.score")
         self._check_unchanged()
         check_missing(self.missing)
@@ -189,13 +215,13 @@ class PCR(MultiOutputMixin, RegressorMixin, Estimator):
         return self._coefficients(n_components)
 
     def _coefficients(self, n_components: int | None = None) -> tuple[Array, Array]:
-        path, give = self._model.path, self._to_target_output
+        path, to_output = self._model.path, self._to_target_output
         with path.scaling.backend.guard():
             matrix = path.coefficients(self._count(n_components))
             intercept = path.targets.mean - path.scaling.mean @ matrix
-            if self._fitted.source.y_is_1d:
-                return give(matrix[:, 0]), give(intercept[0])
-            return give(matrix.mT), give(intercept)
+            if self._state.source.y_is_1d:
+                return to_output(matrix[:, 0]), to_output(intercept[0])
+            return to_output(matrix.mT), to_output(intercept)
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the cross-validated curve with the chosen k, and return the axes.
@@ -204,7 +230,7 @@ class PCR(MultiOutputMixin, RegressorMixin, Estimator):
         """
         from .._models.regression.plot import plot_curve
 
-        curve, to_numpy = self._curve, self._fitted.source.backend.to_numpy
+        curve, to_numpy = self._curve, self._state.source.backend.to_numpy
         if curve.target_rmse.shape[1] == 1:
             measure, values, se = "RMSE", curve.rmse, curve.rmse_se
         else:
@@ -258,11 +284,11 @@ class PCR(MultiOutputMixin, RegressorMixin, Estimator):
 
     @fitted
     def n_samples_(self) -> Array:
-        return self._fitted.output.samples(self._model.path.scaling.moments.n)
+        return self._state.output.samples(self._model.path.scaling.moments.n)
 
     @property
     def _model(self) -> Regression:
-        return self._fitted.model
+        return self._state.model
 
     @property
     def _curve(self) -> Curve:
@@ -273,11 +299,9 @@ class PCR(MultiOutputMixin, RegressorMixin, Estimator):
             )
         return self._model.curve
 
-    def _plan(self) -> Plan:
+    def _plan(self, n_components: NComponents) -> Plan:
         check_flags(scale=self.scale)
-        return Plan.read(
-            self.n_components, bool(self.scale), self.max_components, self.random_state
-        )
+        return Plan.read(n_components, bool(self.scale), self.max_components, self.random_state)
 
     def _count(self, k: int | None) -> int:
         last = max(self._model.path.slopes.shape[0], self._model.k)
@@ -287,7 +311,7 @@ class PCR(MultiOutputMixin, RegressorMixin, Estimator):
 
     def _for_targets(self, output: OutputSpec) -> OutputSpec:
         """Where results in the units of y go: in float64, if y was and float32 would spoil them."""
-        narrower = (output.dtype, self._fitted.source.y_dtype) == ("float32", "float64")
+        narrower = (output.dtype, self._state.source.y_dtype) == ("float32", "float64")
         if not (narrower and self._model.needs_float64):
             return output
         if output.backend.has_float64:
@@ -296,37 +320,34 @@ class PCR(MultiOutputMixin, RegressorMixin, Estimator):
         return output
 
     def _to_target_output(self, x: Array) -> Array:
-        output = self._for_targets(self._fitted.output)
-        if output is self._fitted.output:
-            return self._to_output(x)
-        with output.backend.guard():
-            given = output.backend.copy(output.array(x))
-        return given if given.ndim else given[()]
+        return self._to_output(x, self._for_targets(self._state.output))
 
     def _fit_table(
         self, table: Table, y: Any, groups: Any, plan: Plan
     ) -> tuple[FoldMoments, Regression, Imputer | None]:
         with table.backend.guard(), table.backend.tuned_for(table.shape):
-            given = read_problem(table, y, self.missing, fixed_count(plan.choice))
-            n, p = given.problem.x.shape
+            checked = read_problem(table, y, self.missing, fixed_count(plan.choice))
+            n, p = checked.problem.x.shape
             if n == 0:
                 raise ValueError("A regression needs at least 2 rows, but there are 0 samples.")
-            folds = read_folds(self.cv, given.kept, y, groups) if plan.method else []
-            model, held = fit_rows(given, folds, plan)
+            folds = read_folds(self.cv, checked.kept, y, groups) if plan.method else []
+            model, by_fold = fit_rows(checked, folds, plan)
         fold_moments = FoldMoments(
-            table.backend, table.output, p, given.y_is_1d, given.y_dtype, n, held
+            table.backend, table.output, p, checked.y_is_1d, checked.y_dtype, n, by_fold
         )
         lengths = consecutive_lengths(folds, n) if folds else [n]
         # Folds that were made of groups stay as they are, whatever rows come later.
-        if held is not None and lengths is not None and groups is None:
+        if by_fold is not None and lengths is not None and groups is None:
             fold_moments = fold_moments.in_order(lengths)
-        return fold_moments, model, given.imputer
+        return fold_moments, model, checked.imputer
 
-    def _reduction(self) -> ToFoldMoments:
-        plan = self._plan()
-        return ToFoldMoments(plan, fold_count(self.cv) if plan.method else 1, self.missing)
+    def _reduction(self, before: FoldMoments | None = None) -> ToFoldMoments:
+        plan = self._plan(self.n_components)
+        # A fixed count needs no folds, but keeps those that it had before `set_n_components`.
+        kept = len(before.assigned) if before and before.assigned else 1
+        return ToFoldMoments(plan, fold_count(self.cv) if plan.method else kept, self.missing)
 
     def _defer(self, fold_moments: FoldMoments) -> Self:
-        return self._defer_solve(
-            fold_moments, fold_moments.p, partial(fit_moments, fold_moments, self._plan())
-        )
+        solve = partial(fit_moments, fold_moments, self._plan(self.n_components))
+        self._state = Fitted(fold_moments, fold_moments.p, solve=solve)
+        return self

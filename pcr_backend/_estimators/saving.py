@@ -1,15 +1,11 @@
-"""Saved models: a zip of ``.npy`` arrays and one JSON header, with no pickle in it.
-
-The names below are the file format, which docs/pipelines.md describes. They are spelt out here so
-that no renaming inside the library can change them. A change to them needs a step in `migrations`.
-"""
+"""Saved models: a zip of ``.npy`` arrays and one JSON header, with no pickle in it."""
 
 import json
 import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, is_dataclass, replace
+from dataclasses import fields, is_dataclass
 from numbers import Integral, Real
 from typing import Any
 
@@ -18,36 +14,15 @@ import numpy as np
 from pcr_kernels import Array, Backend, backend_on, host
 
 from .. import rules
-from .._data.moments import Moments
-from .._data.output import OutputSpec
 from .._data.reading import read_array
-from .._data.scaling import Scaling
 from .._files import replacing
-from .._models.projection import Projection
-from .._models.regression.blocks import Block
-from .._models.regression.curve import Curve
-from .._models.regression.fold_moments import FoldMoments
-from .._models.regression.model import Regression
-from .._models.regression.path import RegressionPath
-from .._models.selection import Selection
-from .._solvers.decomposition import Decomposition
-from .._solvers.stored import StoredBasis
-from .._sources.missing import Imputer
-from .._sources.running import RunningMoments
 from .archive import read_arrays
-from .migrations import VERSION, migrated
+from .migrations import VERSION, Saved, check_version, migrated
 from .pca import PCA
 from .pcr import PCR
-from .state import Fitted
+from .schema import from_plain, to_plain
 
 FORMAT = "pcr_backend"
-
-_MOMENTS = ("count", "rows", "origin", "offset", "scatter", "unit", "weight", "error", "eps")
-_SPECTRUM = ("values", "total", "n", "p", "rank", "resolved", "complete", "solver", "notes")
-_VERDICT = ("count", "observed", "threshold", "reason", "measure", "start", "warnings")
-_CURVE = ("rmse", "rmse_se", "r2", "r2_se", "target_rmse", "choices")
-_FOLD_MOMENTS = {"p": "p", "flat": "y_is_1d", "y_dtype": "y_dtype", "seen": "seen"}  # to attributes
-_IMPUTER = ("mean", "deviation", "vectors", "penalty")
 
 
 def save(model: PCA | PCR, path: str | os.PathLike[str]) -> None:
@@ -57,41 +32,18 @@ def save(model: PCA | PCR, path: str | os.PathLike[str]) -> None:
             f"save takes a PCA or PCR estimator, not {type(model).__name__}. "
             "A PyTorch layer is saved through its state_dict."
         )
-    state, arrays = model._fitted, dict[str, Any]()
+    state, arrays = model._state, dict[str, Any]()
     if state.solved:  # a file has one set of parameters for a solved fit
         model._check_unchanged()
-    output, source = state.output, state.source
-    body: dict[str, Any] = {"imputer": _fields(state.imputer, _IMPUTER)}
-    for key, params in [
-        ("params", model.get_params(False)),
-        ("pending", None if state.solved else state.pending),
-    ]:
-        body[key] = params and {name: _plain(model, name, each) for name, each in params.items()}
-    body["home"] = _fields(output, ("dtype", "names", "frames"))
-    body["output"] = getattr(model, "_sklearn_output_config", {}).get("transform")
-    fit = state.solved
-    if isinstance(model, PCA):
-        body |= {"kind": "PCA", "moments": _fields(source.moments, _MOMENTS)}
-        if fit is not None:
-            body["fit"] = _chosen(fit.selection) | {"whiten": fit.whiten}
-    else:
-        body |= {"kind": "PCR"} | {
-            key: getattr(source, name) for key, name in _FOLD_MOMENTS.items()
-        }
-        body["folds"] = source.assigned and [_fields(each, _MOMENTS) for each in source.assigned]
-        body["blocks"] = [
-            {"length": block.length, "moments": _fields(block.moments, _MOMENTS)}
-            for block in source.blocks
-        ]
-        if fit is not None:
-            body["fit"] = _chosen(fit.selection) | {"slopes": fit.path.slopes}
-            body["fit"] |= {"k": fit.k, "curve": _fields(fit.curve, _CURVE)}
-            body["fit"]["x"] = _fields(fit.path.scaling.moments, _MOMENTS)
-            body["fit"]["y"] = _fields(fit.path.targets.moments, _MOMENTS)
+    body = to_plain(state) | {
+        "params": _plain_params(model, model.get_params(False)),
+        "pending": None if state.solved else _plain_params(model, state.params),
+        "output": getattr(model, "_sklearn_output_config", {}).get("transform"),
+    }
 
     def name_array(x: Array) -> Any:
         name = f"a{len(arrays)}"
-        arrays[name] = source.backend.to_numpy(x)
+        arrays[name] = state.source.backend.to_numpy(x)
         return {"array": name}
 
     header = json.dumps({"format": FORMAT, "version": VERSION, **body}, default=name_array)
@@ -101,7 +53,7 @@ def save(model: PCA | PCR, path: str | os.PathLike[str]) -> None:
         )
 
 
-def load(path: str | os.PathLike[str], *, like: Any = None) -> Any:
+def load(path: str | os.PathLike[str], *, like: Any = None) -> PCA | PCR:
     """Open a saved model on NumPy, or on the library and device of the array ``like``."""
     results: Backend = host
     backend: Backend = host
@@ -115,11 +67,7 @@ def load(path: str | os.PathLike[str], *, like: Any = None) -> Any:
         version = header["version"]
         if header["format"] != FORMAT or not isinstance(version, int) or version < 1:
             raise ValueError("The header names no version of this format.")
-    if version > VERSION:
-        raise ValueError(
-            f"{os.fspath(path)!r} has format version {version}, newer than the version "
-            f"{VERSION} that this release reads. Upgrade pcr_backend."
-        )
+    check_version(version, repr(os.fspath(path)))
     # A device's own errors, such as running out of memory, are not the file's.
     malformed = (LookupError, TypeError, ValueError, AttributeError)
     with _damage_reported(path, malformed), backend.guard():
@@ -143,29 +91,12 @@ def _damage_reported(
         ) from error
 
 
-def _fields(thing: Any, names: tuple[str, ...]) -> Any:
-    if thing is None:
-        return None
-    fields = {name: getattr(thing, name) for name in names}
-    # JSON would take a NumPy scalar for a float, and it must come back as an array.
-    return {name: np.asarray(x) if isinstance(x, np.generic) else x for name, x in fields.items()}
-
-
-def _chosen(selection: Selection) -> dict[str, Any]:
-    eig = selection.decomposition
-    assert eig.scaling is not None and isinstance(eig.basis, StoredBasis)
-    return {
-        "vectors": eig.basis.vectors,
-        "spectrum": _fields(eig, _SPECTRUM),
-        "scale": bool(eig.scaling.scale),
-        "counts": selection.counts,
-        "rule": selection.rule and selection.rule.name,
-        "verdict": _fields(selection.verdict, _VERDICT),
-    }
+def _plain_params(model: PCA | PCR, params: dict[str, Any]) -> dict[str, Any]:
+    return {name: _plain(model, name, value) for name, value in params.items()}
 
 
 def _plain(model: PCA | PCR, name: str, value: Any) -> Any:
-    """Return a parameter as JSON. One that is code gives way to the nearest that is not."""
+    """Return a parameter as JSON. One that is code gets a stand-in, with a warning."""
     if value is None or isinstance(value, str | bool | np.bool_):
         return value.item() if isinstance(value, np.generic) else value
     if isinstance(value, Real):
@@ -173,10 +104,10 @@ def _plain(model: PCA | PCR, name: str, value: Any) -> Any:
     if name == "device":
         return str(value)
     if is_dataclass(value) and type(value) in map(type, rules.RULES.values()):
-        options = {key: _plain(model, key, each) for key, each in asdict(value).items()}  # type: ignore[arg-type]
-        return {"class": type(value).__name__, "options": options}
+        options = {each.name: getattr(value, each.name) for each in fields(value)}
+        return {"class": type(value).__name__, "options": _plain_params(model, options)}
     stand_in = (
-        PCR().cv if name == "cv" else int(np.max(host.put(model._fitted.model.selection.counts)))
+        PCR().cv if name == "cv" else int(np.max(host.put(model._state.model.selection.counts)))
     )
     warnings.warn(
         f"{name}={value!r} cannot be saved without pickle. The fit is saved whole, but a refit of "
@@ -196,72 +127,14 @@ def _revive(entry: dict[str, Any], arrays: dict[str, np.ndarray], backend: Backe
     return {key: tuple(each) if isinstance(each, list) else each for key, each in entry.items()}
 
 
-@dataclass(frozen=True)
-class _Judged(rules.Rule):
-    """Stands for the rule whose verdict a file holds."""
-
-    label: str
-    verdict: rules.Verdict
-
-    @property
-    def name(self) -> str:
-        return self.label
-
-    def decide(self, eig: Decomposition, /) -> rules.Verdict:
-        return self.verdict
-
-
-def _rebuild(saved: dict[str, Any], backend: Backend, results: Backend) -> PCA | PCR:
-    output = OutputSpec(results, **saved["home"])
-    output = output if results.has_float64 else replace(output, dtype="float32")
-    params, fit = saved["params"], saved.get("fit")
-    for each in filter(None, [params, saved["pending"]]):
+def _rebuild(saved: Saved, backend: Backend, results: Backend) -> PCA | PCR:
+    params, pending = saved["params"], saved["pending"]
+    for each in filter(None, [params, pending]):
         if str(each["device"]).startswith("cuda") and not backend_on("auto", backend).on_gpu:
             each["device"] = "auto"  # so that the model also runs on this machine
-    imputer = saved["imputer"] and Imputer(**saved["imputer"])
-    if saved["kind"] == "PCA":
-        pca, moments = PCA(**params), Moments(backend, output, **saved["moments"])
-        pca.set_output(transform=saved["output"])
-        if fit is None:
-            return (
-                pca.set_params(**saved["pending"])
-                ._defer(RunningMoments(moments))
-                .set_params(**params)
-            )
-        selection = _rechosen(fit, Scaling(moments, fit["scale"]))
-        return pca._adopt(Projection.of(selection, fit["whiten"]), imputer)
-    inner = replace(output, dtype="float64") if backend.has_float64 else output
-    folds = saved["folds"] and [each and Moments(backend, inner, **each) for each in saved["folds"]]
-    blocks = [
-        Block(each["length"], Moments(backend, inner, **each["moments"]))
-        for each in saved["blocks"]
-    ]
-    counts = {name: saved[key] for key, name in _FOLD_MOMENTS.items()}
-    pcr, fold_moments = (
-        PCR(**params),
-        FoldMoments(backend, output, assigned=folds, blocks=blocks, **counts),
-    )
-    if fit is None:
-        return pcr.set_params(**saved["pending"])._defer(fold_moments).set_params(**params)
-    scaling = Scaling(Moments(backend, inner, **fit["x"]), fit["scale"])
-    targets = Scaling(Moments(backend, inner, **fit["y"]), False)
-    slopes, curve, selection = fit["slopes"], fit["curve"], _rechosen(fit, scaling)
-    path = RegressionPath(scaling, targets, fit["vectors"][: slopes.shape[0], :], slopes)
-    model = Regression(path, selection, fit["k"], curve and Curve(**curve), ())
-    pcr._state = Fitted(fold_moments, fold_moments.p, model=model, imputer=imputer)
-    return pcr
-
-
-def _rechosen(fit: dict[str, Any], scaling: Scaling) -> Selection:
-    eig = Decomposition(
-        backend=scaling.backend,
-        output=scaling.moments.output,
-        n_features=scaling.varies.shape[-1],
-        matrix="correlation" if scaling.scale else "covariance",
-        basis=StoredBasis(fit["vectors"], scaling),
-        scaling=scaling,
-        **fit["spectrum"],
-    )
-    verdict = fit["verdict"] and rules.Verdict(**fit["verdict"])
-    rule = None if verdict is None else _Judged(fit["rule"], verdict)
-    return Selection(eig, fit["counts"], rule, verdict, ())
+    is_pca = saved["kind"] == "PCA"
+    model = PCA(**params).set_output(transform=saved["output"]) if is_pca else PCR(**params)
+    state = from_plain(saved, backend, results)
+    state.params = pending or params
+    model._restore(state)
+    return model

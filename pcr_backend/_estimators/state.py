@@ -4,17 +4,37 @@ import warnings
 from collections.abc import Callable
 from functools import reduce
 from operator import or_
-from typing import Any
+from typing import Any, Generic, Protocol, TypeVar
 
 from sklearn.exceptions import NotFittedError
 
-from pcr_kernels import Array, backend_for
+from pcr_kernels import Array, Backend, backend_for
 
 from .._data.output import OutputSpec
+from .._models.selection import Selection
 from .._sources.missing import Imputer
 
 
-class Fitted:
+class _Source(Protocol):
+    @property
+    def backend(self) -> Backend: ...
+    @property
+    def output(self) -> OutputSpec: ...
+
+
+class _Model(Protocol):
+    @property
+    def selection(self) -> Selection: ...
+    @property
+    def warnings(self) -> tuple[str, ...]: ...
+
+
+#: The mergeable statistics that ``partial_fit`` adds to, and what is solved from them.
+Source = TypeVar("Source", bound=_Source)
+Model = TypeVar("Model", bound=_Model)
+
+
+class Fitted(Generic[Source, Model]):
     """What a fit leaves behind.
 
     scikit-learn forbids attributes that change after a fit, so whatever is computed on demand is
@@ -23,14 +43,14 @@ class Fitted:
 
     def __init__(
         self,
-        source: Any,
+        source: Source,
         n_features: int,
         *,
-        model: Any = None,
-        solve: Callable[[], Any] | None = None,
+        model: Model | None = None,
+        solve: Callable[[], Model] | None = None,
         imputer: Imputer | None = None,
     ) -> None:
-        self.source = source  # the mergeable statistics that partial_fit adds to
+        self.source = source
         self.output: OutputSpec = source.output
         self.n_features, self.imputer = n_features, imputer
         self.solved, self._solve = model, solve
@@ -39,13 +59,9 @@ class Fitted:
         self._originals: dict[str, Array] = {}  # of the arrays among the results
 
     @property
-    def pending(self) -> dict[str, Any] | None:
-        """The parameters that the solve will use, if it is still to come."""
-        return None if self.solved else self.params
-
-    @property
-    def model(self) -> Any:
-        if self.solved is None and self._solve is not None:
+    def model(self) -> Model:
+        if self.solved is None:
+            assert self._solve is not None
             try:
                 with self.source.backend.guard():
                     model = self._solve()
@@ -64,7 +80,7 @@ class Fitted:
             self.results[name] = value
 
     def check_unwritten(self) -> None:
-        """Refuse to go on with a model that shows other arrays than it would use.
+        """Raise if the user has written to a fitted array, which the model would ignore.
 
         The write itself cannot be refused: tensors have no read-only flag, and NumPy's makes
         PyTorch warn and Cython fail when they are given the array.
@@ -81,10 +97,6 @@ class Fitted:
             f"{' and '.join(written)} changed in place, but a fitted model cannot be edited, "
             "so it has gone back to the fitted values. Change a copy of the array instead."
         )
-
-    def __getstate__(self) -> dict[str, Any]:
-        self.check_unwritten()
-        return {**self.__dict__, "results": {}, "_originals": {}}
 
 
 def _differs(shown: Array, original: Array) -> Array:

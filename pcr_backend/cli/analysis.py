@@ -2,99 +2,94 @@
 
 from __future__ import annotations
 
-from argparse import Namespace
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from .._data.reading import read_table
-from .._data.table import Table as Rows
-from .._models.projection import Projection
-from .._models.regression.curve import METHODS
-from .._models.selection import choose
-from .._sources.missing import Imputer, apply, for_fit
-from .._spectrum import Spectrum, spectrum
-from ..report import Report, retain
-from ..rules import DEFAULT, Rule, Variance, resolve
+from .. import Report, Spectrum, retain, spectrum, with_names
+from ..rules import Rule, Variance, resolve
 from . import target
 from .cells import Numbers
 from .columns import listing
 from .gather import Gathered
-from .options import in_command_terms
+from .options import CV_RULES, Options, in_command_terms
 from .results import component_names, draw, write_loadings, write_scores
-from .summary import Summary, plural
-from .table import Table
+from .table import InputTable
+from .transcript import Transcript, plural
 
 if TYPE_CHECKING:
-    from .._estimators.pcr import PCR
+    from .. import PCR
 
 
-def analyse(options: Namespace, scratch: Path, drafts: dict[str, Path], summary: Summary) -> None:
+def analyse(
+    options: Options, scratch: Path, drafts: dict[str, Path], transcript: Transcript
+) -> None:
     choice = _read_choice(options)
-    table = Table(options, scratch, None)
+    table = InputTable(options, scratch, None)
     # The gaps of a published matrix are its other triangle.
     gathered = Gathered(table, "impute" if options.n_samples else options.missing or "drop")
     whole = options.target or options.missing == "impute" or getattr(choice, "needs_rows", False)
     values = gathered.rows(scratch / "rows", whole=bool(whole))
-    x = unfilled = imputer = regression = None
-    if options.n_samples is not None:
-        fitted = _of_matrix(values, options)
-    elif isinstance(values, Iterator):
-        stream = (_named(batch, table, options) for batch in values)
-        fitted = spectrum(stream, scale=not options.covariance)
-    else:
-        _refuse_matrix(values)
-        x = _named(values, table, options)
-        if options.missing == "impute":
-            unfilled = x
-            x, imputer = for_fit(x, "impute", None)
-        fitted = spectrum(x, scale=not options.covariance)
-    summary.add_table(table)
+    fitted = _spectrum_of(values, table, options)
+    transcript.add_table(table)
     if options.n_samples is None:
-        summary.add_gaps(gathered)
+        transcript.add_gaps(gathered)
 
-    report, k = _judge(fitted, choice, table.features, summary)
+    report = retain(fitted, recommend=choice if isinstance(choice, Rule) else None)
+    k = _describe(report, choice, table.features, transcript)
+    regression = None
     if options.target is not None:
         assert isinstance(values, np.ndarray)
-        fit = target.Fitter(x, unfilled, values[:, -1], gathered.groups, options)
-        regression = fit(choice if isinstance(choice, str) else METHODS[0])
-        if choice is None or isinstance(choice, str):
-            k, summary.fields["rule"] = regression.n_components_, regression.n_components
-        target.describe(regression, report, k, table, summary)
-    summary.fields["n_components"] = k
+        regression = target.fit(_features(values, table), values[:, -1], gathered.groups, options)
+        if choice is None:
+            k, transcript.fields["rule"] = regression.n_components_, regression.n_components
+        target.describe(regression, report, k, table, transcript)
+    transcript.fields["n_components"] = k
 
     if "plot" in drafts:
         draw(drafts["plot"], report, regression)
     if drafts.keys() - {"plot"}:
         if regression is not None and k != regression.n_components_:
-            regression = fit(k or choice)
-        # Where a rule keeps nothing, the library falls back on a share of the variance.
-        kept = k or (1 if regression is not None else choice or resolve(DEFAULT))
-        with fitted._decomposition.backend.guard():
-            model = Projection.of(choose(iter([fitted._decomposition]), kept), whiten=False)
-        for message in model.warnings:
-            summary.note(message)
-        _write(drafts, table, model, regression, imputer, options)
+            regression.set_n_components(k or _instead_of_none(report, transcript))
+        if k == 0:  # the files need at least one component
+            k = 1 if regression is not None else _instead_of_none(report, transcript)
+        _write(drafts, table, fitted, k, regression, options)
 
 
-def _read_choice(options: Namespace) -> Any:
-    """Return a count, a rule, the name of a way to cross-validate, or None for the default."""
-    if options.rule in METHODS:
+def _read_choice(options: Options) -> int | Rule | None:
+    """Return a count or a rule. None leaves it to cross-validation, or else to the default rule."""
+    if options.rule in CV_RULES:
         if options.target is None:
             raise ValueError(f"--rule {options.rule} judges predictions, so it needs --target.")
-        return options.rule
+        return None
     if options.rule is not None:
         return resolve(options.rule)
-    share = isinstance(options.components, float)
-    return Variance(options.components) if share else options.components
+    count = options.components
+    return Variance(count) if isinstance(count, float) else count
 
 
-def _named(values: Numbers, table: Table, options: Namespace) -> Rows:
-    rows = read_table(values[:, : len(table.features)], device=options.device)
-    return replace(rows, output=replace(rows.output, names=tuple(table.features)))
+def _features(values: Numbers, table: InputTable) -> object:
+    """The columns that are analysed, without the target."""
+    return with_names(values[:, : len(table.features)], table.features)
+
+
+def _spectrum_of(
+    values: Numbers | Iterator[Numbers], table: InputTable, options: Options
+) -> Spectrum:
+    scale, device = not options.covariance, options.device
+    if options.n_samples is not None:
+        if not isinstance(values, np.ndarray) or len(values) != values.shape[1]:
+            raise ValueError("--n-samples is for a square matrix of correlations or covariances.")
+        matrix = np.where(np.isnan(values), values.T, values)
+        return Spectrum.from_covariance(matrix, options.n_samples, scale=scale, device=device)
+    if isinstance(values, Iterator):
+        return spectrum((_features(batch, table) for batch in values), scale=scale, device=device)
+    _refuse_matrix(values)
+    # Unless they are to be filled, rows with gaps were dropped as they were read.
+    missing: Literal["impute", "error"] = "impute" if options.missing == "impute" else "error"
+    return spectrum(_features(values, table), scale=scale, missing=missing, device=device)
 
 
 def _refuse_matrix(values: Numbers) -> None:
@@ -107,28 +102,16 @@ def _refuse_matrix(values: Numbers) -> None:
         )
 
 
-def _of_matrix(values: Numbers | Iterator[Numbers], options: Namespace) -> Spectrum:
-    if not isinstance(values, np.ndarray) or len(values) != values.shape[1]:
-        raise ValueError("--n-samples is for a square matrix of correlations or covariances.")
-    matrix = read_table(np.where(np.isnan(values), values.T, values), device=options.device)
-    return Spectrum.from_covariance(matrix, options.n_samples, scale=not options.covariance)
-
-
-def _judge(fitted: Spectrum, choice: Any, names: list[str], summary: Summary) -> tuple[Report, int]:
-    """Run the rules, add their report to the summary, and return it with the count to keep."""
-    report, rule = retain(fitted), choice if isinstance(choice, Rule) else None
-    if rule is not None:
-        result = rule(fitted)
-        skipped = {name: why for name, why in report.skipped.items() if name != rule.name}
-        report = Report(fitted, {**report, rule.name: result}, skipped)
-        report.recommendation = result
-    columns = fitted._decomposition.scaling
-    assert columns is not None
-    constant = np.array(names)[~columns.backend.to_numpy(columns.varies)].tolist()
+def _describe(
+    report: Report, choice: int | Rule | None, names: list[str], transcript: Transcript
+) -> int:
+    """Add the report to the transcript, and return the count to keep."""
+    fitted = report.spectrum
+    constant = np.array(names)[fitted.constant_features].tolist()
     if constant:
-        summary.note(f"Constant, and so without weight in any component: {listing(constant)}.")
-    summary.say("", in_command_terms(str(report)))
-    summary.fields |= {
+        transcript.note(f"Constant, and so without weight in any component: {listing(constant)}.")
+    transcript.say("", in_command_terms(str(report)))
+    transcript.fields |= {
         "n_samples": fitted.n_samples,
         "matrix": fitted.matrix,
         "eigenvalues": fitted.eigenvalues.tolist(),
@@ -138,42 +121,51 @@ def _judge(fitted: Spectrum, choice: Any, names: list[str], summary: Summary) ->
         "rule": report.recommendation.rule,
     }
     for message in report.warnings:
-        summary.note(message)
+        transcript.note(message)
     if not isinstance(choice, int):
-        return report, report.n_components
-    fitted._decomposition.check_count(choice)
-    share = fitted.explained_variance_ratio[:choice].sum()
-    summary.say(f"Kept, as asked: {plural(choice, 'component')}, with {share:.0%} of the variance.")
-    summary.fields["rule"] = None
-    return report, choice
+        return report.n_components
+    share = fitted.variance_kept(choice)
+    transcript.say(
+        f"Kept, as asked: {plural(choice, 'component')}, with {share:.0%} of the variance."
+    )
+    transcript.fields["rule"] = None
+    return choice
+
+
+def _instead_of_none(report: Report, transcript: Transcript) -> int:
+    """Return the count that the files hold where the rule keeps no component, as `PCA` does."""
+    transcript.note(
+        f"The rule {report.recommendation.rule!r} keeps no component, so 95% of the variance is "
+        "kept instead: columns that share nothing may all matter downstream."
+    )
+    return max(Variance(0.95)(report.spectrum).n_components, 1)
 
 
 def _write(
     drafts: dict[str, Path],
-    table: Table,
-    model: Projection,
+    table: InputTable,
+    fitted: Spectrum,
+    k: int,
     regression: PCR | None,
-    imputer: Imputer | None,
-    options: Namespace,
+    options: Options,
 ) -> None:
-    missing = "drop" if imputer is None else "impute"
+    missing: Literal["impute", "drop"] = "impute" if options.missing == "impute" else "drop"
     if regression is not None:
-        regression.missing, regression._state.imputer = missing, imputer
+        regression.set_params(missing=missing)
     if "loadings" in drafts:
-        write_loadings(drafts["loadings"], table, Spectrum(model.selection.decomposition), model.k)
+        write_loadings(drafts["loadings"], table, fitted, k)
     if "scores" in drafts:
 
         def score(values: Numbers) -> Numbers:
-            rows = _named(values, table, options)
-            scores = apply(model.forward(rows.output.dtype), rows, missing, imputer)
+            rows = _features(values, table)
+            scores = fitted.scores(rows, k, missing=missing, device=options.device)
             predicted = [] if regression is None else [regression.predict(rows)]
             return np.column_stack([scores, *predicted])
 
-        names = component_names(model.k) + ["predicted"] * (regression is not None)
+        names = component_names(k) + ([] if regression is None else ["predicted"])
         write_scores(drafts["scores"], table, table.batches("Scoring"), names, score)
     if "save" in drafts:
-        from .._estimators.pca import PCA
-        from .._estimators.saving import save
+        from .. import PCA, save
 
-        pca = PCA(model.k, scale=not options.covariance, missing=missing)._adopt(model, imputer)
-        save(pca if regression is None else regression, drafts["save"])
+        model = PCA.from_spectrum(fitted, k, missing=missing) if regression is None else regression
+        save(model.set_params(device=None), drafts["save"])

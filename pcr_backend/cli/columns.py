@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import difflib
 import re
-from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -13,6 +12,7 @@ import numpy as np
 
 from .cells import Numbers
 from .header import Head
+from .options import Options
 
 _ID_NAME = re.compile(
     r"(?i:^(id|uid|uuid|idx|rowid|rownames?|unnamed: \d+|__index_level_\d+__)$|[ _.-]id$|^id[ _.-])"
@@ -30,7 +30,7 @@ _LABELS = ("id", "text", "date")
 
 
 @dataclass(frozen=True)
-class Columns:
+class ColumnRoles:
     """The part each column plays, by its position in the file."""
 
     features: list[int]
@@ -47,7 +47,7 @@ class Columns:
         return self.features + ([] if self.target is None else [self.target])
 
 
-def choose_columns(head: Head, options: Namespace, features: Sequence[str] | None) -> Columns:
+def choose_columns(head: Head, options: Options, features: Sequence[str] | None) -> ColumnRoles:
     """Give each column its part. `features` are the columns that a saved model needs."""
     names = head.names
     ids = select(names, options.id, "--id")
@@ -81,7 +81,9 @@ def choose_columns(head: Head, options: Namespace, features: Sequence[str] | Non
         reasons[index] = (
             "excluded" if reason == "empty" and (by_choice or index in taken) else reason
         )
-    return Columns(chosen, target, groups, reasons, [index for index in labels if index in reasons])
+    return ColumnRoles(
+        chosen, target, groups, reasons, [index for index in labels if index in reasons]
+    )
 
 
 def find(names: Sequence[str], wanted: str, who: str) -> int:

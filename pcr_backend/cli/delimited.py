@@ -17,13 +17,13 @@ import numpy as np
 import polars as pl
 
 from .cells import grid, matches, spelling_of
-from .source import MIN_HEAD_ROWS, Block, Source, head_rows
+from .source import MIN_HEAD_ROWS, CellBlock, FileReader, head_rows
 
 _BLOCK_BYTES = 8 << 20
 _HEAD_BYTES = 256 << 10
 
 
-class Delimited(Source):
+class Delimited(FileReader):
     """A UTF-8 text file, plain or gzipped.
 
     The csv module defines what the file says. Polars reads the same thing much faster from
@@ -46,7 +46,7 @@ class Delimited(Source):
         european = self._delimiter == ";"
         self.spelling = spelling_of(grid(self.head), decimal, missing, points_may_group=european)
 
-    def blocks(self, width: int, numeric: Sequence[int]) -> Iterator[Block]:
+    def blocks(self, width: int, numeric: Sequence[int]) -> Iterator[CellBlock]:
         """Yield the rows read at the start, then the rest of the file."""
         width = max(width, len(self.head[-1]))
         # Each column of each block has a fixed cost, so a wide file takes larger blocks.
@@ -58,15 +58,15 @@ class Delimited(Source):
         bare = self._bare(width, numeric, gaps)
         with opened(self._path) as (stream, file):
             stream.seek(self._resume_at)
-            yield Block.of_records(self._first, width, file.tell() / total)
+            yield CellBlock.of_records(self._first, width, file.tell() / total)
             while data := stream.read(size) + stream.readline():
                 frame = self._quickly(data, width, bare, gaps)
                 if frame is not None:
-                    block = Block.of_frame(frame, bare, file.tell() / total)
+                    block = CellBlock.of_frame(frame, bare, file.tell() / total)
                 else:
                     records = self._records(_lines(data), stream, n_rows)
                     gaps |= self._gaps_in(records)
-                    block = Block.of_records(records, width, file.tell() / total)
+                    block = CellBlock.of_records(records, width, file.tell() / total)
                 n_rows += len(block.text)
                 yield block
 

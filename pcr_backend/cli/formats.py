@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import shutil
 import sys
-from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from io import TextIOWrapper
 from pathlib import Path
@@ -17,12 +16,13 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from .cells import MISSING, Cells, Spelling, spelling_of
 from .delimited import Delimited, opened
-from .source import Block, Source, head_rows
+from .options import Options
+from .source import CellBlock, FileReader, head_rows
 
 _BLOCK_CELLS = 2_000_000
 
 
-def open_source(options: Namespace, scratch: Path) -> Source:
+def open_reader(options: Options, scratch: Path) -> FileReader:
     """Open the table that the options name. Copies, where one is needed, go in `scratch`."""
     path = Path(options.table)
     suffix = path.suffix.lower()
@@ -48,7 +48,7 @@ def open_source(options: Namespace, scratch: Path) -> Source:
     return Delimited(path, delimiter=options.delimiter, decimal=options.decimal, missing=missing)
 
 
-class Workbook(Source):
+class Workbook(FileReader):
     """One sheet of a spreadsheet, held in memory."""
 
     def __init__(
@@ -96,13 +96,13 @@ class Workbook(Source):
             for row in rows
         ]
 
-    def blocks(self, width: int, numeric: Sequence[int]) -> Iterator[Block]:
+    def blocks(self, width: int, numeric: Sequence[int]) -> Iterator[CellBlock]:
         """Yield the sheet as text."""
         for rows, progress in _slices(len(self._rows), width):
-            yield Block.of_records(self._text(self._rows[rows]), width, progress)
+            yield CellBlock.of_records(self._text(self._rows[rows]), width, progress)
 
 
-class Parquet(Source):
+class Parquet(FileReader):
     """A Parquet file, read a batch at a time."""
 
     def __init__(self, path: Path, *, decimal: str | None, missing: Sequence[str]) -> None:
@@ -113,7 +113,7 @@ class Parquet(Source):
             raise ValueError(f"{path.name} is not a readable Parquet file ({error}).") from None
         self.names = schema.names()
         self._typed = {j for j, dtype in enumerate(schema.dtypes()) if dtype.is_numeric()}
-        head = Block.of_frame(self._scan.head(head_rows(len(schema))).collect(), [], 0).text
+        head = CellBlock.of_frame(self._scan.head(head_rows(len(schema))).collect(), [], 0).text
         typed_in = np.delete(head, list(self._typed), axis=1)
         self.spelling = spelling_of(typed_in, decimal, missing)
         self.head = [
@@ -124,17 +124,17 @@ class Parquet(Source):
             for row in head
         ]
 
-    def blocks(self, width: int, numeric: Sequence[int]) -> Iterator[Block]:
+    def blocks(self, width: int, numeric: Sequence[int]) -> Iterator[CellBlock]:
         """Yield numeric columns as they are stored, and the others as text."""
         typed = sorted(self._typed.intersection(numeric))
         total, done = self._scan.select(pl.len()).collect().item(), 0
         scan = self._scan.cast({pl.selectors.decimal(): pl.Float64})
         for frame in scan.collect_batches(chunk_size=_block_rows(width)):
             done += frame.height
-            yield Block.of_frame(frame, typed, done / total)
+            yield CellBlock.of_frame(frame, typed, done / total)
 
 
-class Matrix(Source):
+class Matrix(FileReader):
     """A NumPy .npy file, mapped into memory."""
 
     def __init__(self, path: Path, *, missing: Sequence[str]) -> None:
@@ -152,12 +152,12 @@ class Matrix(Source):
         self.spelling = Spelling(".", missing)
         self.head = _as_text(self._array[: head_rows(width)]).tolist()
 
-    def blocks(self, width: int, numeric: Sequence[int]) -> Iterator[Block]:
+    def blocks(self, width: int, numeric: Sequence[int]) -> Iterator[CellBlock]:
         """Yield slices of the array."""
         for rows, progress in _slices(len(self._array), width):
             part = np.asarray(self._array[rows])
             text = _as_text(np.delete(part, numeric, axis=1))
-            yield Block(numeric, np.take(part, numeric, axis=1), text, progress)
+            yield CellBlock(numeric, np.take(part, numeric, axis=1), text, progress)
 
 
 def _as_text(numbers: NDArray[Any]) -> Cells:

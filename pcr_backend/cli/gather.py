@@ -1,4 +1,4 @@
-"""From a table's batches to what the engine takes: one array, or a stream when it is large."""
+"""From a table's batches to what the library takes: one array, or a stream when it is large."""
 
 from __future__ import annotations
 
@@ -8,12 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from pcr_kernels import host
-
+from .. import memory_limit
 from .cells import Cells, Numbers
 from .columns import listing
 from .source import Batch
-from .table import Table
+from .table import InputTable
 
 #: A table of up to this many cells is held in memory.
 _HELD_CELLS = 1 << 23
@@ -22,7 +21,7 @@ _HELD_CELLS = 1 << 23
 class Gathered:
     """One pass over a table, with a count of the rows and cells that have gaps."""
 
-    def __init__(self, table: Table, missing: str) -> None:
+    def __init__(self, table: InputTable, missing: str) -> None:
         self._table, self._missing = table, missing
         self._names = [table.head.names[index] for index in table.columns.numeric]
         self._gaps = np.zeros(len(self._names), dtype=np.int64)
@@ -48,7 +47,7 @@ class Gathered:
         batches = self._batches()
         # A table only a few times as long as it is wide is smaller than a stream's p x p matrices.
         wanted = max(_HELD_CELLS // width, 4 * width)
-        most = min(wanted, host.free_bytes() // 64 // width)
+        most = min(wanted, memory_limit() // 64 // width)
         first = next(_regrouped(batches, most))
         if len(first) < most:
             return first

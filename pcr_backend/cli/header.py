@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .cells import Cells, Mask, Numbers, filled, grid
-from .source import Source
+from .source import FileReader
 
 # This many numbers fall in order by chance once in 20,000 rows.
 _LONG_RUN = 8
@@ -39,7 +39,7 @@ def skipped(rows: NDArray[np.intp], spans: Sequence[range]) -> Mask:
     return mask
 
 
-def read_head(source: Source, *, header: bool | None, skip_rows: Sequence[range]) -> Head:
+def read_head(source: FileReader, *, header: bool | None, skip_rows: Sequence[range]) -> Head:
     """Find the header in a source's first rows. `header` says if there is one, when known."""
     cells = grid(source.head)
     counts = filled(cells).sum(axis=1)

@@ -6,10 +6,13 @@ import argparse
 import codecs
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NoReturn
+from typing import Literal, NoReturn
 
 OUTPUTS = ("plot", "scores", "loadings", "save")
+#: The values of --rule that choose by cross-validation. The first is the default with --target.
+CV_RULES = ("min_cv", "one_sigma", "randomization")
 _TABLES = (".csv", ".tsv", ".parquet", ".xlsx")
 _PICTURES = (".png", ".pdf", ".svg", ".eps", ".tif", ".tiff", ".jpg", ".jpeg")
 # A saved model has already settled these.
@@ -39,12 +42,46 @@ def in_command_terms(text: str) -> str:
     return text
 
 
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """The parsed command line: a field for each option that --help lists."""
+
+    table: str
+    columns: list[str]
+    exclude: list[str]
+    id: list[str]
+    no_id: bool
+    rule: str | None
+    components: int | float | None
+    covariance: bool
+    missing: Literal["drop", "impute", "error"] | None
+    target: str | None
+    cv: int | Literal["loo"] | None
+    groups: str | None
+    n_samples: int | None
+    device: str | None
+    json: bool
+    plot: Path | None
+    scores: Path | None
+    loadings: Path | None
+    save: Path | None
+    model: Path | None
+    delimiter: str | None
+    decimal: str | None
+    encoding: str | None
+    sheet: str | None
+    header: bool | None
+    skip_rows: list[range]
+    na: list[str]
+    keep_totals: bool
+
+
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"pcr: {message}. See pcr --help.\n")
 
 
-def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
+def parse(arguments: Sequence[str] | None) -> Options:
     """Read the command line, and exit with one line if it makes no sense."""
     parser = _Parser(
         prog="pcr",
@@ -61,7 +98,7 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     )
     for add_group in (_add_columns, _add_analysis, _add_outputs, _add_reading):
         add_group(parser)
-    options = parser.parse_args(arguments)
+    options = Options(**vars(parser.parse_args(arguments)))
 
     def refuse(names: Sequence[str], reason: str) -> None:
         for name in names:

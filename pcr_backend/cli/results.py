@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,17 +9,17 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
-from .._spectrum import Spectrum
-from ..report import Report
+from .. import Report, Spectrum
 from .cells import Numbers
 from .gather import Gathered
+from .options import Options
 from .outputs import frame, write_table
 from .source import Batch
-from .summary import Summary, plural
-from .table import Table
+from .table import InputTable
+from .transcript import Transcript, plural
 
 if TYPE_CHECKING:
-    from .._estimators.pcr import PCR
+    from .. import PCR
 
 
 def component_names(k: int) -> list[str]:
@@ -47,10 +46,10 @@ def draw(path: Path, report: Report, regression: PCR | None) -> None:
     pyplot.close(figure)
 
 
-def write_loadings(path: Path, table: Table, fitted: Spectrum, k: int) -> None:
+def write_loadings(path: Path, table: InputTable, spectrum: Spectrum, k: int) -> None:
     """Write each column's weight in each component, and then its correlation with each."""
     names = component_names(k)
-    numbers = np.hstack([fitted.loadings(k), fitted.loadings(k, kind="correlations")])
+    numbers = np.hstack([spectrum.loadings(k), spectrum.loadings(k, kind="correlations")])
     features = np.array(table.features, dtype=object)[:, None]
     names += [f"{name}_correlation" for name in names]
     write_table(path, [frame(["feature"], features, names, numbers)])
@@ -58,7 +57,7 @@ def write_loadings(path: Path, table: Table, fitted: Spectrum, k: int) -> None:
 
 def write_scores(
     path: Path,
-    table: Table,
+    table: InputTable,
     batches: Iterable[Batch],
     names: list[str],
     score: Callable[[Numbers], Numbers],
@@ -78,12 +77,12 @@ def write_scores(
 
 
 def apply_model(
-    options: Namespace, scratch: Path, drafts: dict[str, Path], summary: Summary
+    options: Options, scratch: Path, drafts: dict[str, Path], transcript: Transcript
 ) -> None:
     """Write the scores, or the predictions, that a saved model gives a table's rows."""
-    from .._estimators.pca import PCA
-    from .._estimators.saving import load
+    from .. import PCA, load
 
+    assert options.model is not None
     model = load(options.model)
     can_fill = model.missing == "impute"
     if options.missing == "impute" and not can_fill:
@@ -91,7 +90,7 @@ def apply_model(
     missing = options.missing or ("impute" if can_fill else "drop")
     model.set_params(missing=missing, device=options.device)
     known = getattr(model, "feature_names_in_", None)
-    table = Table(options, scratch, None if known is None else list(known))
+    table = InputTable(options, scratch, None if known is None else list(known))
     if isinstance(model, PCA):
         score = model.set_output(transform="default").transform
         names = component_names(model.n_components_)
@@ -102,10 +101,10 @@ def apply_model(
     gathered = Gathered(table, missing)
     batches = gathered.counting(table.batches("Scoring"))
     write_scores(drafts["scores"], table, batches, names, lambda x: score(x).reshape(len(x), -1))
-    summary.add_table(table)
-    summary.add_gaps(gathered, "Left blank")
-    summary.fields |= {"n_samples": gathered.n_kept, "n_components": model.n_components_}
-    summary.say(
+    transcript.add_table(table)
+    transcript.add_gaps(gathered, "Left blank")
+    transcript.fields |= {"n_samples": gathered.n_kept, "n_components": model.n_components_}
+    transcript.say(
         f"Applied {options.model} ({plural(model.n_components_, 'component')}) "
         f"to {plural(gathered.n_kept, 'row')}."
     )

@@ -16,7 +16,7 @@ MIN_HEAD_ROWS = 40
 
 
 @dataclass(frozen=True)
-class Block:
+class CellBlock:
     """Consecutive rows. A source reads as numbers the columns it can, and the rest as text."""
 
     typed: Sequence[int]  # ascending
@@ -25,12 +25,12 @@ class Block:
     progress: float  # the share of the file read so far
 
     @classmethod
-    def of_records(cls, records: Sequence[Sequence[str]], width: int, progress: float) -> Block:
+    def of_records(cls, records: Sequence[Sequence[str]], width: int, progress: float) -> CellBlock:
         """Wrap rows of text."""
         return cls([], np.empty((len(records), 0)), grid(records, width), progress)
 
     @classmethod
-    def of_frame(cls, frame: pl.DataFrame, typed: Sequence[int], progress: float) -> Block:
+    def of_frame(cls, frame: pl.DataFrame, typed: Sequence[int], progress: float) -> CellBlock:
         """Wrap a frame whose `typed` columns are numeric."""
         columns = frame.get_columns()
         others = sorted(set(range(frame.width)).difference(typed))
@@ -53,7 +53,7 @@ class Batch:
         return self if keep.all() else Batch(self.rows[keep], self.values[keep], self.text[keep])
 
 
-class Source(ABC):
+class FileReader(ABC):
     """A file that can be read from its start as often as needed."""
 
     #: The first rows, titles and header included: enough to tell what each column holds.
@@ -64,7 +64,7 @@ class Source(ABC):
     notes: Sequence[str] = ()
 
     @abstractmethod
-    def blocks(self, width: int, numeric: Sequence[int]) -> Iterator[Block]:
+    def blocks(self, width: int, numeric: Sequence[int]) -> Iterator[CellBlock]:
         """Yield every row of the file, at least `width` wide.
 
         `numeric` lists, in ascending order, the columns that may come as numbers.

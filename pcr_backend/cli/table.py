@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -13,18 +12,19 @@ from tqdm import tqdm
 
 from .cells import Cells, Numbers, Spelling, filled
 from .columns import choose_columns
-from .formats import open_source
+from .formats import open_reader
 from .header import read_head, skipped
-from .source import Batch, Block
+from .options import Options
+from .source import Batch, CellBlock
 from .totals import Totals
 
 
-class Table:
+class InputTable:
     """The file that the options name. `features` are the columns that a saved model needs."""
 
-    def __init__(self, options: Namespace, scratch: Path, features: Sequence[str] | None) -> None:
+    def __init__(self, options: Options, scratch: Path, features: Sequence[str] | None) -> None:
         self._options = options
-        self._source = open_source(options, scratch)
+        self._source = open_reader(options, scratch)
         self.head = read_head(self._source, header=options.header, skip_rows=options.skip_rows)
         self.columns = choose_columns(self.head, options, features)
         self.features = [self.head.names[index] for index in self.columns.features]
@@ -68,7 +68,7 @@ class Table:
                 bar.update(block.progress - bar.n)
         totals.check_last_row()
 
-    def _batch(self, block: Block, rows: NDArray[np.intp]) -> Batch:
+    def _batch(self, block: CellBlock, rows: NDArray[np.intp]) -> Batch:
         numbers, text = block.numbers, block.text
         wanted = (rows >= self.head.first_row) & ~skipped(rows, self._options.skip_rows)
         if not wanted.all():
@@ -93,7 +93,8 @@ class Table:
         self._check_empty_columns(batch)
         if np.isfinite(values).all():
             return batch
-        for row, place in np.argwhere(np.isinf(values))[:1]:
+        if np.isinf(values).any():
+            row, place = np.argwhere(np.isinf(values))[0]
             raise ValueError(
                 f"row {rows[row]}, column {self.head.names[numeric[place]]!r} is infinite. "
                 f"Correct it, or treat it as missing with --na={values[row, place]}."
@@ -132,7 +133,9 @@ class Table:
         return f"Leave it out with --skip-rows {row}{above if near_top else ''}."
 
     def _check_width(self, beyond: Cells, rows: NDArray[np.intp]) -> None:
-        for row in rows[filled(beyond).any(axis=1)][:1]:
+        too_long = rows[filled(beyond).any(axis=1)]
+        if len(too_long):
+            row = too_long[0]
             raise ValueError(
                 f"row {row} has more cells than the table's {len(self.head.names)} columns. A "
                 "cell may hold the delimiter without being quoted, or --delimiter may be needed. "
@@ -142,7 +145,8 @@ class Table:
     def _check_empty_columns(self, batch: Batch) -> None:
         empty = [index for index, reason in self.columns.aside.items() if reason == "empty"]
         values, _ = self._source.spelling.read(self.text(batch, empty))
-        for row, place in np.argwhere(~np.isnan(values))[:1]:
+        if not np.isnan(values).all():
+            row, place = np.argwhere(~np.isnan(values))[0]
             name = self.head.names[empty[place]]
             raise ValueError(
                 f"column {name!r} is empty until row {batch.rows[row]}. Leave it out with "

@@ -2,49 +2,40 @@
 
 from __future__ import annotations
 
-from argparse import Namespace
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._models.regression.curve import METHODS
-from ..report import Report
-from ..report.text import Grid
+from ..report import Grid, Report
 from .cells import Cells, Numbers
-from .summary import Summary, plural
-from .table import Table
+from .options import CV_RULES, Options
+from .table import InputTable
+from .transcript import Transcript, plural
 
 if TYPE_CHECKING:
-    from .._estimators.pcr import PCR
+    from .. import PCR
 
 _FIRST_ROWS = 12  # of the curve, besides the counts that a rule picks
 
 
-@dataclass(frozen=True)
-class Fitter:
-    """Fits one table's regression for any ``n_components``."""
+def fit(x: Any, y: Numbers, groups: Cells | None, options: Options) -> PCR:
+    """Cross-validate the regression for every count."""
+    from .. import PCR
 
-    x: Any  # with its gaps filled
-    unfilled: Any  # the same rows before that, or None if nothing was to be filled
-    y: Numbers
-    groups: Cells | None
-    options: Namespace
-
-    def __call__(self, n_components: Any) -> PCR:
-        from .._estimators.pcr import PCR
-
-        model = PCR(n_components, cv=self.options.cv or 10, scale=not self.options.covariance)
-        x = self.x
-        if self.unfilled is not None and n_components in METHODS:
-            x = self.unfilled  # so that held-out rows take no part in the fill
-            model.set_params(missing="impute")
-        groups = None if self.groups is None else np.unique(self.groups, return_inverse=True)[1]
-        return model.fit(x, self.y, groups=groups)
+    model = PCR(
+        options.rule if options.rule in CV_RULES else CV_RULES[0],
+        cv=options.cv or 10,
+        scale=not options.covariance,
+        missing="impute" if options.missing == "impute" else "error",
+        device=options.device,
+    )
+    return model.fit(
+        x, y, groups=None if groups is None else np.unique(groups, return_inverse=True)[1]
+    )
 
 
-def describe(model: PCR, report: Report, k: int, table: Table, summary: Summary) -> None:
-    """Add the cross-validated curve to the summary, with each rule beside its count."""
+def describe(model: PCR, report: Report, k: int, table: InputTable, transcript: Transcript) -> None:
+    """Add the cross-validated curve to the transcript, with each rule beside its count."""
     name, rmse, r2 = table.target, model.cv_rmse_, model.cv_r2_
     counts, last = model.cv_choices_ | report.counts, len(rmse) - 1
     rows = [["components", "RMSE", "std. error", "R2", "kept by"]]
@@ -62,13 +53,13 @@ def describe(model: PCR, report: Report, k: int, table: Table, summary: Summary)
         folds = (
             f"{groups} left out in turn" if model.cv == "loo" else f"{model.cv} folds of {groups}"
         )
-    summary.say("", f"Regression of {name} on the components, cross-validated with {folds}:", "")
-    summary.say(Grid(rows, ">>>><").text(), "")
+    transcript.say("", f"Regression of {name} on the components, cross-validated with {folds}:", "")
+    transcript.say(Grid(rows, ">>>><").text(), "")
     quality = f", with a cross-validated R2 of {r2[k]:.3f}" if k <= last else ""
-    reason = f" ({summary.fields['rule'] or 'as asked'})"
-    summary.say(f"To predict {name}: {plural(k, 'component')}{quality}{reason}.")
+    reason = f" ({transcript.fields['rule'] or 'as asked'})"
+    transcript.say(f"To predict {name}: {plural(k, 'component')}{quality}{reason}.")
     coefficients, intercept = model.coefficients(min(k, len(model.train_r2_) - 1))
-    summary.fields |= {
+    transcript.fields |= {
         "rules": counts,
         "target": name,
         "cv_rmse": rmse.tolist(),

@@ -8,7 +8,7 @@ from .cells import Cells, Numbers, matches
 from .source import Batch
 
 _TOTAL = r"(grand |sub-? ?)?totals?|sum|summe|gesamt|totale|totaal|somme|итого|合計|合计"
-# Among categories, "average" is a grade. Among the names of rows, it is a summary.
+# Among categories, "average" is a grade. Among the names of rows, it is a transcript.
 _SUMMARY = _TOTAL + "|mean|average|avg|median"
 
 
@@ -57,6 +57,6 @@ def _adds_up(row: Numbers, sums: Numbers) -> bool:
 
 def _refusal(row: int, evidence: str) -> ValueError:
     return ValueError(
-        f"row {row} {evidence}, so it may be a summary and not a measurement. Leave it out "
+        f"row {row} {evidence}, so it may be a transcript and not a measurement. Leave it out "
         f"with --skip-rows {row}, or keep it with --keep-totals."
     )

@@ -2,5 +2,6 @@
 
 from .adequacy import Kmo, Sphericity
 from .core import Report, retain
+from .text import Grid
 
-__all__ = ["Kmo", "Report", "Sphericity", "retain"]
+__all__ = ["Grid", "Kmo", "Report", "Sphericity", "retain"]

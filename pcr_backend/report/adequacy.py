@@ -12,13 +12,17 @@ from .._solvers.decomposition import Decomposition
 class Kmo:
     """Kaiser, Meyer and Olkin's sampling adequacy: near 1 is good, and under 0.5 is poor."""
 
-    overall: Array  # (...)
-    per_feature: Array  # (..., p); 0 for a column that is correlated with no other
+    __module__ = "pcr_backend.report"
+
+    overall: Array
+    per_feature: Array
 
 
 @dataclass(frozen=True, eq=False)
 class Sphericity:
     """Bartlett's test that the columns are uncorrelated. Each field has shape (...)."""
+
+    __module__ = "pcr_backend.report"
 
     statistic: Array
     degrees_of_freedom: Array
@@ -29,27 +33,28 @@ def adequacy(eig: Decomposition) -> tuple[Kmo, Sphericity] | tuple[None, None]:
     """Both measures, which exist only where the varying columns' correlations have an inverse."""
     from scipy.special import chdtrc
 
-    backend, xp, scaling, give = eig.backend, eig.xp, eig.scaling, eig.output.array
+    backend, xp, scaling, to_output = eig.backend, eig.xp, eig.scaling, eig.output.array
     if scaling is None or not scaling.moments.full:
         return None, None
     if not xp.all(has_full_rank(eig) & (eig.rank > 1) & (eig.n > eig.p)):
         return None, None
-    inverse, _, sound = inverse_correlations(eig, scaling)
-    if not sound.all():
+    inverse, _, invertible = inverse_correlations(eig, scaling)
+    if not invertible.all():
         return None, None
     matrix, diagonal = correlation_matrix(scaling), xp.linalg.diagonal(inverse)
+    # KMO = sum r_ij^2 / (sum r_ij^2 + sum q_ij^2) over i != j, with q the partial correlations.
     plain = xp.clip(backend.column_squares(matrix) - 1, min=0.0)
     partial = ((inverse * inverse) @ (1 / diagonal)[..., None])[..., 0] / diagonal - 1
     both = plain + xp.clip(partial, min=0.0)
 
     def share(part: Array, whole: Array) -> Array:
-        return give(xp.where(part > 1e-12, part / whole, 0.0))
+        return to_output(xp.where(part > 1e-12, part / whole, 0.0))
 
     kmo = Kmo(share(xp.sum(plain, axis=-1), xp.sum(both, axis=-1)), share(plain, both))
     p = eig.p
     statistic = xp.abs((eig.n - 1 - (2 * p + 5) / 6) * xp.linalg.slogdet(matrix)[1])
-    freedom = p * (p - 1) / 2
-    chance = backend.put(chdtrc(backend.to_numpy(freedom), backend.to_numpy(statistic)))
+    dof = p * (p - 1) / 2
+    p_value = backend.put(chdtrc(backend.to_numpy(dof), backend.to_numpy(statistic)))
     return kmo, Sphericity(
-        give(statistic), eig.output.count(xp.astype(freedom, xp.int64)), give(chance)
+        to_output(statistic), eig.output.count(xp.astype(dof, xp.int64)), to_output(p_value)
     )

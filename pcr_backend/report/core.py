@@ -1,22 +1,17 @@
-"""Run retention rules on one spectrum, and hold their results."""
+"""Run retention rules on one spectrum, and show their results."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
-from functools import cached_property
+from collections.abc import Iterable, Mapping
 from importlib import import_module
 from importlib.util import find_spec
 from math import prod
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 import numpy as np
 
-from pcr_kernels import Array
-
-from .._noise.correlations import units_dominate
-from .._solvers.decomposition import Decomposition
-from .._spectrum import Spectrum, complete_spectrum
-from ..rules import DEFAULT, RULES, NotApplicableError, Retention, Rule, resolve
-from .adequacy import Kmo, Sphericity, adequacy
+from .._spectrum import SpectrumOptions, complete_spectrum
+from ..rules import RULES, NotApplicableError, Rule, RuleLike, resolve
+from ..rules.base import judge
+from .results import Results
 from .text import Summary, on_host
 
 if TYPE_CHECKING:
@@ -26,7 +21,7 @@ if TYPE_CHECKING:
 _CHEAP = 1e10
 
 
-class Report(Mapping[str, Retention]):
+class Report(Results):
     """Each rule's result by name, with the spectrum that they judged. `retain` makes it.
 
     Attributes
@@ -36,65 +31,9 @@ class Report(Mapping[str, Retention]):
         For each rule that was not run, why not.
     """
 
-    def __init__(
-        self, judged: Spectrum, results: dict[str, Retention], skipped: dict[str, str]
-    ) -> None:
-        self.spectrum, self._results, self.skipped = judged, results, skipped
+    __module__ = "pcr_backend"
 
-    @property
-    def _eig(self) -> Decomposition:
-        return self.spectrum._decomposition
-
-    @cached_property
-    def recommendation(self) -> Retention:
-        """The result of ``auto``, asked for or not."""
-        for each in self.values():
-            if each.rule == DEFAULT:
-                return each
-        try:
-            return _apply(RULES[DEFAULT], self._eig)
-        except NotApplicableError:  # the rows are gone, but the eigenvalues can still be read
-            return _apply(RULES[DEFAULT], replace(self._eig, scaling=None))
-
-    @property
-    def n_components(self) -> Array:
-        """The recommended count."""
-        return self.recommendation.n_components
-
-    @property
-    def counts(self) -> dict[str, Array]:
-        """Each rule's count, by name."""
-        return {name: each.n_components for name, each in self.items()}
-
-    @cached_property
-    def warnings(self) -> tuple[str, ...]:
-        """What a reader should know before trusting the counts."""
-        eig = self._eig
-        said = [text for each in (self.recommendation, *self.values()) for text in each.warnings]
-        with eig.backend.guard():
-            if not said and np.any(units_dominate(eig.on_host)):
-                said.append(
-                    "A few columns hold most of the variance, and so decide the leading "
-                    "components. If that is only their units, use scale=True."
-                )
-        return tuple(dict.fromkeys([*eig.notes, *said]))
-
-    @property
-    def kmo(self) -> Kmo | None:
-        """The sampling adequacy, or None where the correlation matrix has no inverse."""
-        return self._adequacy[0]
-
-    @property
-    def sphericity(self) -> Sphericity | None:
-        """The test that the columns are uncorrelated, or None where `kmo` is."""
-        return self._adequacy[1]
-
-    @cached_property
-    def _adequacy(self) -> tuple[Kmo | None, Sphericity | None]:
-        with self._eig.backend.guard():
-            return adequacy(self._eig)
-
-    def to_frame(self, library: str | None = None) -> Any:
+    def to_frame(self, library: Literal["pandas", "polars"] | None = None) -> Any:
         """Return a data frame of ``rule``, ``n_components``, ``variance_kept`` and ``reason``.
 
         A skipped rule has no count. A stack has a row for each ``problem``, numbered in row-major
@@ -123,7 +62,13 @@ class Report(Mapping[str, Retention]):
             return frame
         return frame.astype({name: "Int64" for name in names[1:3] if name in columns})
 
-    def plot(self, kind: str = "scree", *, ax: "Axes | None" = None, **options: Any) -> "Axes":
+    def plot(
+        self,
+        kind: Literal["scree", "cumulative", "loadings"] = "scree",
+        *,
+        ax: "Axes | None" = None,
+        **options: Any,
+    ) -> "Axes":
         """Draw on ``ax``, or on a new figure, and return the axes. This needs matplotlib.
 
         Parameters
@@ -141,17 +86,6 @@ class Report(Mapping[str, Retention]):
 
         return draw(self, kind, ax, options)
 
-    def __getitem__(self, name: str) -> Retention:
-        if name in self.skipped:
-            raise KeyError(f"The rule {name!r} was not run: {self.skipped[name]}.")
-        return self._results[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._results)
-
-    def __len__(self) -> int:
-        return len(self._results)
-
     def __repr__(self) -> str:
         return Summary(self).text()
 
@@ -159,7 +93,14 @@ class Report(Mapping[str, Retention]):
         return Summary(self).html()
 
 
-def retain(x: Any, /, *, rules: Any = None, **options: Any) -> Report:
+def retain(
+    x: Any,
+    /,
+    *,
+    rules: RuleLike | Iterable[RuleLike] | Mapping[str, RuleLike] | None = None,
+    recommend: RuleLike | None = None,
+    **options: Unpack[SpectrumOptions],
+) -> Report:
     """Run retention rules on data or on a `Spectrum`, and return their `Report`.
 
     Parameters
@@ -172,10 +113,13 @@ def retain(x: Any, /, *, rules: Any = None, **options: Any) -> Report:
         Those of `spectrum`, such as ``scale=True``.
     """
     chosen = RULES if rules is None else _named(rules)
-    judged = complete_spectrum(x, options)
-    eig = judged._decomposition
+    deciding = None if recommend is None else resolve(recommend)
+    spectrum = complete_spectrum(x, options)
+    eig = spectrum._decomposition
+    recommendation = None if deciding is None else judge(deciding, eig)
     if rules is not None:
-        return Report(judged, {name: _apply(rule, eig) for name, rule in chosen.items()}, {})
+        results = {name: judge(rule, eig) for name, rule in chosen.items()}
+        return Report(spectrum, results, {}, recommendation)
     results, skipped = {}, {}
     with eig.backend.guard():
         for name, rule in chosen.items():
@@ -186,12 +130,10 @@ def retain(x: Any, /, *, rules: Any = None, **options: Any) -> Report:
                     results[name] = rule.present(rule.verdict_on(eig), eig)
             except NotApplicableError as why:
                 skipped[name] = str(why)
-    return Report(judged, results, skipped)
-
-
-def _apply(rule: Rule, eig: Decomposition) -> Retention:
-    with eig.backend.guard():
-        return rule.present(rule.checked_verdict(eig), eig)
+    if recommendation is not None:
+        results[recommendation.rule] = recommendation
+        skipped.pop(recommendation.rule, None)
+    return Report(spectrum, results, skipped, recommendation)
 
 
 def _named(rules: Any) -> dict[str, Rule]:
@@ -199,9 +141,8 @@ def _named(rules: Any) -> dict[str, Rule]:
         named = {str(name): resolve(rule) for name, rule in rules.items()}
     else:
         named = {}
-        for given in (
-            [rules] if isinstance(rules, str) or not isinstance(rules, Iterable) else rules
-        ):
+        single = isinstance(rules, str) or not isinstance(rules, Iterable)
+        for given in [rules] if single else rules:
             rule = resolve(given)
             key = name = given if isinstance(given, str) else rule.name
             repeat = 1

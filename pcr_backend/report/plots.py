@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import cycle
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -16,10 +16,8 @@ except ImportError as error:
     raise ImportError("Plots need matplotlib: pip install 'pcr-backend[plot]'.") from error
 
 from .._spectrum import Spectrum
+from .results import Results
 from .text import Summary, on_host
-
-if TYPE_CHECKING:
-    from .core import Report
 
 _COLOURS = ("#0072B2", "#009E73", "#E69F00", "#CC79A7", "#56B4E9", "#8C6D31", "#6A3D9A")
 _DASHES = ("--", "-.", ":", (0, (6, 1.5, 1, 1.5, 1, 1.5)))
@@ -29,7 +27,7 @@ _FEW = 50  # points that can each have a marker, or columns a label
 _WIDTH, _HEIGHT, _ROW = 6.4, 3.4, 0.145  # inches
 
 
-def draw(report: "Report", kind: str, ax: Axes | None, options: dict[str, Any]) -> Axes:
+def draw(report: Results, kind: str, ax: Axes | None, options: dict[str, Any]) -> Axes:
     plots: dict[str, Callable[..., Axes]] = {
         "scree": _scree,
         "cumulative": _cumulative,
@@ -63,12 +61,12 @@ def _panels(ax: Axes | None, strip: float) -> tuple[Axes, Axes]:
     return _prepare(ax), _prepare(below)
 
 
-def _verdict(report: "Report") -> str:
+def _verdict(report: Results) -> str:
     return f"{report.recommendation.rule} keeps {report.n_components}"
 
 
 def _scree(
-    report: "Report", ax: Axes | None, rules: Sequence[str] | None = None, log: bool | None = None
+    report: Results, ax: Axes | None, rules: Sequence[str] | None = None, log: bool | None = None
 ) -> Axes:
     results = {name: report[name] for name in (report if rules is None else rules)}
     values = on_host(report.spectrum.eigenvalues)[: report.spectrum.rank]
@@ -138,7 +136,7 @@ def _counts(ax: Axes, counts: dict[str, int], colours: dict[str, str]) -> None:
     ax.tick_params(axis="y", length=0)
 
 
-def _cumulative(report: "Report", ax: Axes | None) -> Axes:
+def _cumulative(report: Results, ax: Axes | None) -> Axes:
     ax, k = _prepare(ax), report.n_components
     shares = Summary(report).cumulative[0]
     marker = "o" if len(shares) <= _FEW else ""
@@ -153,13 +151,13 @@ def _cumulative(report: "Report", ax: Axes | None) -> Axes:
     return ax
 
 
-def _loadings(report: "Report", ax: Axes | None, n_components: int | None = None) -> Axes:
+def _loadings(report: Results, ax: Axes | None, n_components: int | None = None) -> Axes:
     spectrum = report.spectrum
     k = min(max(report.n_components, 1), 12) if n_components is None else n_components
     eig, p = spectrum._decomposition, spectrum.n_features
     unlabelled = Spectrum(replace(eig, output=replace(eig.output, frames=None)))
     loadings = on_host(unlabelled.loadings(k, kind="correlations"))
-    # Among many columns, only those that some component speaks for can be read.
+    # Among many columns, only those with the largest loadings get a row.
     strongest = np.argsort(-np.abs(loadings).max(axis=1), kind="stable")
     shown = np.sort(strongest if p <= _FEW else strongest[:30])
     loadings, names = loadings[shown], spectrum.feature_names or [f"x{j}" for j in range(p)]

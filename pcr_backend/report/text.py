@@ -3,16 +3,14 @@
 from dataclasses import dataclass
 from html import escape
 from textwrap import fill
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from pcr_kernels import backend_for
 
 from ..rules import Retention
-
-if TYPE_CHECKING:
-    from .core import Report
+from .results import Results
 
 _WIDTH = 100
 _MOST_ROWS = 12  # of eigenvalues
@@ -33,6 +31,8 @@ def _span(x: Any, form: str = ",") -> str:
 @dataclass(frozen=True)
 class Grid:
     """A table whose first row is its header. ``align`` has "<" or ">" for each column."""
+
+    __module__ = "pcr_backend.report"
 
     rows: list[list[str]]
     align: str
@@ -63,7 +63,7 @@ class Grid:
 class Summary:
     """The paragraphs and tables of a report, which both of its forms share."""
 
-    def __init__(self, report: "Report") -> None:
+    def __init__(self, report: Results) -> None:
         self.report, self.spectrum = report, report.spectrum
         shares = on_host(self.spectrum.explained_variance_ratio).astype(float)
         self.stacked = shares.ndim > 1
@@ -104,7 +104,8 @@ class Summary:
         what = "given eigenvalues" if spectrum.matrix == "given" else f"{spectrum.matrix} matrix"
         rows = _span(spectrum.n_samples, ",.12g")
         text = f"{rows} rows and {spectrum.n_features:,} columns, rank {_span(spectrum.rank)}."
-        text = f"The {what} of {f'{len(self.shares):,} tables with ' * self.stacked}{text}"
+        tables = f"{len(self.shares):,} tables with " if self.stacked else ""
+        text = f"The {what} of {tables}{text}"
         if kmo is None or test is None:
             return text
         tiny = on_host(test.p_value).max() < 1e-4
@@ -158,6 +159,6 @@ class Summary:
         best = self.report.recommendation
         count = _span(best.n_components)
         return (
-            f"Recommended: {count} component{'s' * (count != '1')}, with "
+            f"Recommended: {count} component{'' if count == '1' else 's'}, with "
             f"{_span(self.kept(best), '.0%')} of the variance ({best.rule}: {best.reason})."
         )

@@ -1,10 +1,12 @@
 """Retention rules, and the one registry of their names."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, SupportsFloat, TypeAlias
 
 from .._noise.counting import leading_run
 from .._noise.verdict import NotApplicableError, Verdict
 from .._solvers.decomposition import Decomposition
+from .._spectrum import Spectrum
 from .auto import Auto
 from .base import Retention, Rule
 from .custom import Custom
@@ -38,6 +40,7 @@ __all__ = [
     "Map",
     "MarchenkoPastur",
     "Minka",
+    "NComponents",
     "Neighbors",
     "NotApplicableError",
     "Onatski",
@@ -46,6 +49,7 @@ __all__ = [
     "ProfileLikelihood",
     "Retention",
     "Rule",
+    "RuleLike",
     "Scree",
     "ScreeNot",
     "TracyWidom",
@@ -54,6 +58,16 @@ __all__ = [
     "leading_run",
     "resolve",
 ]
+
+# Pickles and `help` then name this package, and not the file that a class happens to be in.
+for _public in map(globals().get, __all__):
+    if isinstance(_public, type):
+        _public.__module__ = __name__
+
+#: A rule, its name, or a function of a `Spectrum` that returns a count.
+RuleLike: TypeAlias = Rule | str | Callable[[Spectrum], Any]
+#: A count, a share of the variance, a rule, or None for all components.
+NComponents: TypeAlias = SupportsFloat | RuleLike | None
 
 #: The rule behind `PCA`'s default and a report's recommendation.
 DEFAULT = "auto"
@@ -71,7 +85,7 @@ RULES: dict[str, Rule] = {
 _ALIASES = {"mle": "minka"}
 
 
-def resolve(rule: Any) -> Rule:
+def resolve(rule: RuleLike) -> Rule:
     """Return the rule that a name, a rule object or a function of a `Spectrum` stands for."""
     if isinstance(rule, Rule):
         return rule

@@ -22,7 +22,7 @@ class Auto(Rule):
     """
 
     name = "auto"
-    reads_all = False  # it resolves what it reads on its own scale, where that is far cheaper
+    reads_all = False  # it decomposes the Harris-scaled matrix itself
 
     def decide(self, eig: Decomposition, /) -> Verdict:
         return shared_directions(eig)

@@ -4,14 +4,14 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from math import prod
 from numbers import Integral, Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Unpack
 
 from pcr_kernels import Array, backend_for, host
 
 from .._noise.counting import leading_run as leading_run  # the manual names it here
 from .._noise.verdict import NotApplicableError, Verdict
 from .._solvers.decomposition import Decomposition
-from .._spectrum import complete_spectrum
+from .._spectrum import SpectrumOptions, complete_spectrum
 
 # Up to this many eigenvalues, NumPy finishes an operation sooner than a GPU launches one.
 _FEW_VALUES = 2048
@@ -22,11 +22,11 @@ class Retention:
     """A rule's decision, with its evidence, in the input's library, device and dtype."""
 
     rule: str
-    n_components: Array  # an int, or an integer array for a stack of problems
-    observed: Array  # (..., k)
-    threshold: Array | None  # (..., k)
-    measure: str  # what `observed` is
-    start: int  # the number of components that the first of `observed` stands for: 0 or 1
+    n_components: Array
+    observed: Array
+    threshold: Array | None
+    measure: str
+    start: int
     reason: str
     warnings: tuple[str, ...]
 
@@ -71,11 +71,9 @@ class Rule(ABC):
         except NotApplicableError as why:
             raise NotApplicableError(f"The rule {self.name!r} does not apply: {why}.") from None
 
-    def __call__(self, x: Any, /, **options: Any) -> Retention:
+    def __call__(self, x: Any, /, **options: Unpack[SpectrumOptions]) -> Retention:
         """Apply this rule alone. ``options`` are those of `spectrum`."""
-        eig = complete_spectrum(x, options)._decomposition
-        with eig.backend.guard():
-            return self.present(self.checked_verdict(eig), eig)
+        return judge(self, complete_spectrum(x, options)._decomposition)
 
     def present(self, verdict: Verdict, eig: Decomposition) -> Retention:
         """Return a verdict as the user gets it."""
@@ -83,7 +81,7 @@ class Rule(ABC):
         if backend_for(verdict.observed).is_host:
             eig = eig.on_host
 
-        def give(curve: Array) -> Array:
+        def to_output(curve: Array) -> Array:
             curve = eig.backend.copy(eig.xp.broadcast_to(curve, verdict.observed.shape))
             if verdict.measure == "eigenvalue":
                 curve = eig.in_input_units(curve)
@@ -93,13 +91,19 @@ class Rule(ABC):
         return Retention(
             rule=self.name,
             n_components=output.count(count),
-            observed=give(verdict.observed),
-            threshold=None if verdict.threshold is None else give(verdict.threshold),
+            observed=to_output(verdict.observed),
+            threshold=None if verdict.threshold is None else to_output(verdict.threshold),
             measure=verdict.measure,
             start=verdict.start,
             reason=f"no component is kept (the rule: {verdict.reason})" if none else verdict.reason,
             warnings=verdict.warnings,
         )
+
+
+def judge(rule: Rule, eig: Decomposition) -> Retention:
+    """Apply one rule, and return its result as the user gets it."""
+    with eig.backend.guard():
+        return rule.present(rule.checked_verdict(eig), eig)
 
 
 class SpectralRule(Rule):

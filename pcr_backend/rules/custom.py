@@ -18,7 +18,7 @@ class Custom(Rule):
     A count past the rank is lowered to it. A bare function is wrapped wherever a rule is wanted.
     """
 
-    function: Callable[[Any], Any]
+    function: Callable[[Spectrum], Any]
 
     @property
     def name(self) -> str:

@@ -4,6 +4,7 @@ All of them keep the whole rank of data that have no noise: see `noiseless`.
 """
 
 from dataclasses import dataclass
+from typing import Literal
 
 from .._noise.counting import first_peak, following, searched, value_at
 from .._noise.laws import noiseless, sides
@@ -28,7 +29,7 @@ class BaiNg(Bounded, NoiseRule):
         By default half the rank.
     """
 
-    criterion: int = 2
+    criterion: Literal[1, 2, 3] = 2
     name = "bai_ng"
 
     def __post_init__(self) -> None:
@@ -90,7 +91,7 @@ class EigenvalueRatio(Bounded, NoiseRule):
 class Onatski(Bounded, NoiseRule):
     """Cut at the last gap too wide for the edge of the noise (Onatski, 2010).
 
-    The width comes from the slope of the five eigenvalues after the cut, and the two are found
+    The width comes from the slope of the five eigenvalues after the cut, and the two are computed
     in turn. A gap that ties with the width counts, unless both are 0. The count may be 0. It
     does not apply to a rank under 6.
 
@@ -110,6 +111,7 @@ class Onatski(Bounded, NoiseRule):
         after = following(eig, values)
         allowed = (eig.positions <= most) & eig.exceeds(values, after)
         for _ in range(5):
+            # At the noise edge, eigenvalue j is linear in j^(2/3). The width is twice that slope.
             five = count + eig.backend.arange(0, 5)
             x = five ** (2 / 3) - xp.mean(five ** (2 / 3), axis=-1, keepdims=True)
             width = 2 * xp.abs(xp.vecdot(x, value_at(eig, values, five)) / xp.vecdot(x, x))

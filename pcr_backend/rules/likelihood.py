@@ -3,10 +3,9 @@
 Both keep the whole rank of data that have no noise: see `noiseless`.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from math import lgamma, log, pi, prod
-
-import numpy as np
+from math import log, pi, prod
 
 from pcr_kernels import Array, spans
 
@@ -23,11 +22,9 @@ def _logs(eig: Decomposition, values: Array) -> Array:
     return eig.xp.log(eig.xp.where(eig.within_rank, eig.shares(values), 1.0))
 
 
-def _look_up(eig: Decomposition, table: np.ndarray, index: Array) -> Array:
-    """Index a table of a special function that the array API standard lacks."""
-    xp = eig.xp
-    flat = xp.reshape(xp.astype(xp.clip(index, min=0.0), xp.int64), (-1,))
-    return xp.reshape(xp.take(eig.backend.put(table), flat), index.shape)
+def _on_host(eig: Decomposition, function: Callable[[Array], Array], x: Array) -> Array:
+    """Apply one of SciPy's special functions, which the array API standard lacks."""
+    return eig.backend.put(function(eig.backend.to_numpy(x)))
 
 
 @dataclass(frozen=True)
@@ -41,13 +38,16 @@ class Minka(NoiseRule):
     name = "minka"
 
     def decide(self, eig: Decomposition, /) -> Verdict:
+        from scipy.special import gammaln
+
         xp, (p, long), k = eig.xp, sides(eig), eig.positions - 1
         n = xp.maximum(eig.n[..., None], long)
         logs, noise = _logs(eig, eig.values), _logs(eig, tail_means(eig))
         gaps, versus_noise = _pair_sums(eig, logs)
-        sizes = range(eig.values.shape[-1] + 1)
-        spheres = np.array([lgamma(max(q, 1) / 2) - q / 2 * log(pi) - log(2) for q in sizes])
-        each = _look_up(eig, spheres, p - k) - n / 2 * logs - gaps / 2
+        # The uniform prior on direction k + 1 is one over the area of a sphere in q dimensions.
+        q = xp.clip(p - k, min=1.0)
+        prior = _on_host(eig, gammaln, q / 2) - q / 2 * log(pi) - log(2)
+        each = prior - n / 2 * logs - gaps / 2
         kept = xp.cumulative_sum(each, axis=-1, include_initial=True)[..., :-1]
         parameters = p * k - k * (k + 1) / 2 + k
         evidence = (
@@ -116,7 +116,7 @@ class Bartlett(NoiseRule):
         check_share("alpha", self.alpha)
 
     def decide(self, eig: Decomposition, /) -> Verdict:
-        from scipy.special import chdtri
+        from scipy.special import chdtri, digamma
 
         xp, k, n = eig.xp, eig.positions - 1, eig.n[..., None] - 1
         if xp.any((eig.p >= eig.n) & ~noiseless(eig)):
@@ -124,18 +124,19 @@ class Bartlett(NoiseRule):
         p = sides(eig)[0]
         q = xp.clip(p - k, min=1.0)
         spread = q * _logs(eig, tail_means(eig)) - tail_sums(eig, _logs(eig, eig.values))
-        terms = xp.where(eig.within_rank, _digamma(eig, (n - k) / 2), 0.0)
-        expected = q * (_digamma(eig, q * (n - k) / 2) - xp.log(q))
-        sizes = np.arange(eig.values.shape[-1] + 1.0)
+        terms = xp.where(eig.within_rank, _on_host(eig, digamma, (n - k) / 2), 0.0)
+        expected = q * (_on_host(eig, digamma, q * (n - k) / 2) - xp.log(q))
 
-        def limit(mean: Array, freedom: np.ndarray) -> Array:
-            freedom = np.maximum(freedom, 1)
-            over_mean = _look_up(eig, chdtri(freedom, self.alpha) / freedom, q)
-            return (mean - tail_sums(eig, terms)) * over_mean
+        def limit(mean: Array, dof: Array) -> Array:
+            """The chi-square quantile over its mean, times the statistic's exact mean."""
+            dof = xp.clip(dof, min=1.0)
+            quantile = _on_host(eig, lambda each: chdtri(each, self.alpha), dof)
+            return (mean - tail_sums(eig, terms)) * (quantile / dof)
 
-        level = limit(expected, (sizes + 2) * (sizes - 1) / 2)
-        if eig.matrix == "correlation":  # whose equal variances are no evidence
-            level = xp.where(k == 0, limit(q * terms[..., :1], sizes * (sizes - 1) / 2), level)
+        level = limit(expected, (q + 2) * (q - 1) / 2)
+        if eig.matrix == "correlation":  # its diagonal is fixed, so the first test has fewer dof
+            first = limit(q * terms[..., :1], q[..., :1] * (q[..., :1] - 1) / 2)
+            level = xp.where(k == 0, first, level)
         factor, tested = n - (2 * p + 5) / 6 - 2 * k / 3, q > 1
         verdict = Verdict(
             count=leading_run(eig, eig.exceeds(spread, level) & tested),
@@ -146,10 +147,3 @@ class Bartlett(NoiseRule):
             reason=f"until the rest could be equal, at the {100 * self.alpha:g}% level",
         )
         return unless_noiseless(eig, verdict)
-
-
-def _digamma(eig: Decomposition, x: Array) -> Array:
-    """The asymptotic series, after a few steps of the recurrence: to 1e-8 for any x > 0."""
-    y = x + 6
-    series = eig.xp.log(y) - 1 / (2 * y) - 1 / (12 * y**2) + 1 / (120 * y**4) - 1 / (252 * y**6)
-    return series - sum(1 / (x + step) for step in range(6))

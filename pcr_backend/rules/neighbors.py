@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from math import log2, prod
-from typing import Any
 
 import numpy as np
 
@@ -28,7 +27,7 @@ class Neighbors(Rule):
     Parameters
     ----------
     recall : float
-        The mean share of the true neighbours to be found again.
+        The mean share of the true neighbours to be recovered.
     n_neighbors : int
     n_queries : int
         How many rows are sampled to have their neighbours looked up.
@@ -41,7 +40,7 @@ class Neighbors(Rule):
     n_neighbors: int = 10
     n_queries: int = 500
     max_rows: int = 20_000
-    random_state: Any = 0
+    random_state: int | np.random.Generator | None = 0
     name = "neighbors"
     needs_rows = True
 

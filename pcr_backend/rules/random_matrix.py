@@ -78,7 +78,8 @@ class TracyWidom(NoiseRule):
     def decide(self, eig: Decomposition, /) -> Verdict:
         xp, edge = eig.xp, tracy_widom_edge(eig, self.alpha)
         if eig.matrix == "correlation":
-            # Standardising removes the scatter of the variances, which pushes the edge out.
+            # Sample variances scatter by sqrt(2 / n), which raises a covariance matrix's bulk
+            # edge. A correlation matrix lacks that part, so its edge is lower.
             n, p = eig.n[..., None] - 1, xp.clip(eig.p[..., None], min=2.0)
             edge = xp.clip(edge / (1 + 2 * (1 - 2 / p) / xp.sqrt(n * p)), min=1.0)
         what = f"white noise's largest, at the {100 * self.alpha:g}% level"

@@ -1,6 +1,7 @@
 """Rules that read the shape of the scree plot. Eigenvalues past the rank are not on it."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from pcr_kernels import Array
 
@@ -18,7 +19,7 @@ def _sharpest_bend(eig: Decomposition) -> tuple[Array, Array]:
     after = following(eig, values)
     inner = (after > 0) & (eig.positions > 1)
     bends = xp.where(inner, before - 2 * values + after, 0.0)
-    # Rounding is relative to the eigenvalues, not to their differences: lift those to compare.
+    # A difference is rounded relative to the eigenvalues, so add the largest before comparing.
     lifted = xp.where(inner, bends + values[..., :1], 0.0)
     beaten = eig.exceeds(xp.max(lifted, axis=-1, keepdims=True), lifted) | ~inner
     return xp.minimum(leading_run(eig, beaten) + 1, eig.rank), bends
@@ -131,7 +132,7 @@ class ProfileLikelihood(SpectralRule):
     on : {"eigenvalues", "singular_values"}
     """
 
-    on: str = "eigenvalues"
+    on: Literal["eigenvalues", "singular_values"] = "eigenvalues"
     name = "profile_likelihood"
 
     def __post_init__(self) -> None:

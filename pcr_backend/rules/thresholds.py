@@ -1,6 +1,7 @@
 """Rules that compare each eigenvalue, or their running sum, with a fixed share of the total."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from pcr_kernels import Array
 
@@ -57,7 +58,7 @@ class Kaiser(SpectralRule):
     """
 
     threshold: float | None = None
-    on: str = "covariance"
+    on: Literal["covariance", "scatter"] = "covariance"
     name = "kaiser"
     reads_all = False
 

@@ -7,7 +7,7 @@ from typing import Any
 from .columns import listing
 from .gather import Gathered
 from .options import in_command_terms
-from .table import Table
+from .table import InputTable
 
 _ASIDE = {
     "id": "Set aside as row ids",
@@ -18,7 +18,7 @@ _ASIDE = {
 }
 
 
-class Summary:
+class Transcript:
     def __init__(self) -> None:
         self.fields: dict[str, Any] = {"notes": []}
         self._lines: list[str] = []
@@ -39,7 +39,7 @@ class Summary:
     def text(self) -> str:
         return "\n".join(self._lines).strip("\n")
 
-    def add_table(self, table: Table) -> None:
+    def add_table(self, table: InputTable) -> None:
         """Tell how the file was read, and which columns were set aside."""
         for message in table.head.notes:
             self.note(message)
@@ -70,4 +70,4 @@ class Summary:
 
 
 def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,36 @@
+"""A fitted state in a pickle: the versioned contents of a saved file, which name no module."""
+
+from typing import Any
+
+import numpy as np
+
+from pcr_kernels import backend_for
+
+from .migrations import VERSION, Saved, check_version, migrated
+from .schema import from_plain, map_arrays, to_plain
+from .state import Fitted
+
+
+def pack(state: Fitted[Any, Any]) -> Saved:
+    """Return a state as builtins and NumPy arrays, beside its parameters as they are."""
+    state.check_unwritten()
+    backends = state.source.backend, state.output.backend
+    return {
+        "version": VERSION,
+        **map_arrays(state.source.backend.to_numpy, to_plain(state)),
+        "params": state.params,
+        # Empty arrays stand for the library and device that compute, and those of the results.
+        "like": [backend.put(np.empty(0), "float32") for backend in backends],
+    }
+
+
+def unpack(packed: Saved) -> Fitted[Any, Any]:
+    """Undo `pack`. A pending solve is left to the estimator."""
+    check_version(packed["version"], "This pickle")
+    saved = dict(migrated(packed))
+    params, (backend, results) = saved.pop("params"), map(backend_for, saved.pop("like"))
+    with backend.guard():
+        saved = map_arrays(lambda x: backend.put(x, x.dtype.name), saved)
+        state = from_plain(saved, backend, results)
+    state.params = params
+    return state
