@@ -44,6 +44,13 @@ class Spectrum:
 
     Arrays have the library, device and floating dtype of the input. Leading axes are
     independent problems. Make one with `spectrum`, `from_eigenvalues` or `from_covariance`.
+
+    Examples
+    --------
+    >>> x = np.array([[3.0, 0.0], [-3.0, 0.0], [0.0, 1.5], [0.0, -1.5]])
+    >>> s = pcr.spectrum(x)
+    >>> s.eigenvalues, s.rank
+    (array([6. , 1.5]), 2)
     """
 
     __module__ = "pcr_backend"
@@ -60,9 +67,26 @@ class Spectrum:
     def from_eigenvalues(
         cls, values: Any, /, n_samples: float, *, n_features: int | None = None
     ) -> "Spectrum":
-        """Wrap eigenvalues of shape (..., m), in any order, that were computed elsewhere.
+        """Wrap eigenvalues that were computed elsewhere.
 
-        They must be all of the nonzero ones. ``n_features`` defaults to m; give it for wide data.
+        Parameters
+        ----------
+        values : array of shape (..., m)
+            All of the nonzero eigenvalues, in any order.
+        n_samples : float
+            The number of rows that they came from.
+        n_features : int, optional
+            The number of columns. It defaults to m, so give it for wide data.
+
+        Returns
+        -------
+        Spectrum
+            It has no components.
+
+        Examples
+        --------
+        >>> pcr.Spectrum.from_eigenvalues([1.0, 3.0], n_samples=50).explained_variance_ratio
+        array([0.75, 0.25])
         """
         return cls(from_eigenvalues(values, _read_n(n_samples), n_features))
 
@@ -70,7 +94,29 @@ class Spectrum:
     def from_covariance(
         cls, matrix: Any, /, n_samples: float, *, scale: bool = False, device: Any = None
     ) -> "Spectrum":
-        """Decompose a covariance or correlation matrix of shape (..., p, p), divisor n - 1."""
+        """Decompose a covariance or correlation matrix.
+
+        Parameters
+        ----------
+        matrix : array of shape (..., p, p)
+            Symmetric and positive semidefinite, with divisor n - 1.
+        n_samples : float
+            The number of rows that it came from.
+        scale : bool
+            Analyse the correlation matrix, not the covariance matrix.
+        device : {None, "auto", "cpu", "cuda"}
+            Where to compute. Results come back to where the input is.
+
+        Returns
+        -------
+        Spectrum
+            It takes the mean of every column to be 0.
+
+        Examples
+        --------
+        >>> pcr.Spectrum.from_covariance([[1.0, 0.5], [0.5, 1.0]], n_samples=50).eigenvalues
+        array([1.5, 0.5])
+        """
         check_flags(scale=scale)
         matrix = read_array(matrix, "matrix", device=device)
         return cls(from_covariance(matrix, _read_n(n_samples), scale))
@@ -84,20 +130,21 @@ class Spectrum:
 
     @property
     def singular_values(self) -> Array:
-        """The singular values of the centred, and perhaps scaled, rows."""
+        """Shaped like `eigenvalues`: those of the centred, and perhaps scaled, rows."""
         eig = self._decomposition
         with eig.backend.guard():
             return eig.output.array(eig.singular(self._values))
 
     @property
     def explained_variance_ratio(self) -> Array:
+        """Shaped like `eigenvalues`: each one's share of `total_variance`."""
         eig = self._decomposition
         with eig.backend.guard():
             return eig.output.array(eig.shares(self._values))
 
     @property
     def total_variance(self) -> Array:
-        """The trace: the sum of all eigenvalues, computed or not."""
+        """Shape (...): the trace, which is the sum of all eigenvalues, computed or not."""
         eig = self._decomposition
         with eig.backend.guard():
             return eig.output.array(eig.xp.abs(eig.in_input_units(eig.total[..., None]))[..., 0])
@@ -109,21 +156,23 @@ class Spectrum:
 
     @property
     def rank(self) -> Array | None:
-        """The number of nonzero eigenvalues, or None unless `complete`."""
+        """An int, or (...) for a stack: the nonzero eigenvalues. None unless `complete`."""
         eig = self._decomposition
         return eig.output.count(eig.rank) if eig.complete else None
 
     @property
     def n_samples(self) -> Array:
-        """The number of rows, or the sum of their weights."""
+        """A number, or (...) for a stack: the rows, or the sum of their weights."""
         return self._decomposition.output.samples(self._decomposition.n)
 
     @property
     def n_features(self) -> int:
+        """The number of columns, p."""
         return self._decomposition.n_features
 
     @property
     def feature_names(self) -> tuple[str, ...] | None:
+        """The p column names, or None if the input had none."""
         return self._decomposition.output.names
 
     @property
@@ -138,6 +187,7 @@ class Spectrum:
 
     @property
     def notes(self) -> tuple[str, ...]:
+        """What the solver warned about, such as directions that it could not resolve."""
         return self._decomposition.notes
 
     @property
@@ -148,24 +198,69 @@ class Spectrum:
             return eig.output.array(~varies, "bool")
 
     def variance_kept(self, k: int) -> Array:
+        """Return the share of the variance that the leading components hold.
+
+        Parameters
+        ----------
+        k : int
+            How many components.
+
+        Returns
+        -------
+        array of shape (...)
+
+        Examples
+        --------
+        >>> float(pcr.Spectrum.from_eigenvalues([2.0, 1.0, 1.0], n_samples=50).variance_kept(2))
+        0.75
+        """
         eig = self._decomposition
         with eig.backend.guard():
             shares = eig.shares(eig.values[..., : self._count(k)])
             return eig.output.array(eig.xp.sum(shares, axis=-1))
 
     def components(self, k: int | None = None) -> Array:
-        """Return the leading k eigenvectors, or all, as the rows of an array (..., k, p).
+        """Return the leading eigenvectors as rows. The largest entry of each is positive.
 
         The spectrum of a wide table reads the table again for this, and raises if it has changed.
+
+        Parameters
+        ----------
+        k : int, optional
+            How many of the leading components. By default all that were computed.
+
+        Returns
+        -------
+        array of shape (..., k, p)
+
+        Examples
+        --------
+        >>> pcr.spectrum([[3.0, 4.0], [0.0, 0.0], [-3.0, -4.0]]).components(1)
+        array([[0.6, 0.8]])
         """
         eig = self._decomposition
         with eig.backend.guard():
             return eig.output.array(eig.vectors(self._count(k)))
 
     def loadings(self, k: int | None = None, *, kind: LoadingsKind = "eigenvectors") -> Any:
-        """Return the leading k components as columns: (..., p, k), or a data frame for one.
+        """Return the leading components as columns.
 
-        ``kind="correlations"`` gives each component's correlation with each variable.
+        Parameters
+        ----------
+        k : int, optional
+            How many of the leading components. By default all that were computed.
+        kind : {"eigenvectors", "correlations"}
+            Each component's weights, or its correlation with each column.
+
+        Returns
+        -------
+        array of shape (..., p, k)
+            A data frame if the input was one.
+
+        Examples
+        --------
+        >>> pcr.spectrum([[3.0, 4.0], [0.0, 0.0], [-3.0, -4.0]]).loadings(1).T
+        array([[0.6, 0.8]])
         """
         if kind not in ("eigenvectors", "correlations"):
             raise ValueError(f"kind={kind!r} is unknown. Use 'eigenvectors' or 'correlations'.")
@@ -180,6 +275,28 @@ class Spectrum:
     def scores(
         self, x: Any, /, k: int | None = None, *, missing: Missing = "error", device: Any = None
     ) -> Array:
+        """Project rows on the leading components, as `PCA.transform` does.
+
+        Parameters
+        ----------
+        x : array or data frame of shape (..., n, p)
+        k : int, optional
+            How many of the leading components. By default all that were computed.
+        missing : {"error", "drop", "impute"}
+            What to do about a row with NaN: refuse it, score it NaN, or fill it first.
+        device : {None, "auto", "cpu", "cuda"}
+            Where to compute. Results come back to where the input is.
+
+        Returns
+        -------
+        array of shape (..., n, k)
+
+        Examples
+        --------
+        >>> x = np.array([[3.0, 0.0], [-3.0, 0.0], [0.0, 1.5], [0.0, -1.5]])
+        >>> pcr.spectrum(x).scores([[2.0, 7.0]], 1)
+        array([[2.]])
+        """
         eig, scaling, k = self._decomposition, self._scaling, self._count(k)
         table = read_table(x, device=device, graph=True)
         check_like(table, eig.output, tuple(scaling.moments.origin.shape), "Spectrum.scores")
@@ -264,6 +381,18 @@ def spectrum(
         Show a progress bar over a stream.
     process_group : torch.distributed.ProcessGroup, optional
         Every rank passes its own shard, and gets the spectrum of them all.
+
+    Returns
+    -------
+    Spectrum
+
+    Examples
+    --------
+    >>> x = np.array([[3.0, 0.0], [-3.0, 0.0], [0.0, 1.5], [0.0, -1.5]])
+    >>> pcr.spectrum(x).eigenvalues
+    array([6. , 1.5])
+    >>> pcr.spectrum(iter([x[:1], x[1:]]), scale=True).eigenvalues
+    array([1., 1.])
     """
     check_flags(scale=scale)
     k = n_components

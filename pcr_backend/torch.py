@@ -52,6 +52,14 @@ class PCA(nn.Module):
     explained_variance_, explained_variance_ratio_ : tensors of shape (k,)
     retention_ : Retention or None
         The rule's result in the last `fit`. It is not saved in ``state_dict``.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from pcr_backend.torch import PCA
+    >>> x = torch.tensor([[3.0, 0.0], [-3.0, 0.0], [0.0, 1.5], [0.0, -1.5]])
+    >>> PCA(1).fit(x)
+    PCA(in_features=2, out_features=1)
     """
 
     components_: Tensor
@@ -84,7 +92,25 @@ class PCA(nn.Module):
 
     @classmethod
     def from_estimator(cls, estimator: Any) -> Self:
-        """Return the layer that does what a fitted `pcr_backend.PCA` does."""
+        """Return the layer that does what a fitted estimator does.
+
+        Parameters
+        ----------
+        estimator : pcr_backend.PCA
+            Fitted to one table, in any array library.
+
+        Returns
+        -------
+        PCA
+
+        Examples
+        --------
+        >>> import torch
+        >>> from pcr_backend.torch import PCA
+        >>> x = torch.tensor([[3.0, 0.0], [-3.0, 0.0], [0.0, 1.5], [0.0, -1.5]])
+        >>> PCA.from_estimator(pcr.PCA(2).fit(x)).explained_variance_
+        tensor([6.0000, 1.5000])
+        """
         model: Projection = estimator._model
         layer = cls(estimator.n_components, scale=model.scaling.scale, whiten=model.whiten)
         return layer._adopt(model)
@@ -97,11 +123,30 @@ class PCA(nn.Module):
         progress: bool = False,
         process_group: Any = None,
     ) -> Self:
-        """Fit a tensor of shape (..., p), or an iterable of them such as a ``DataLoader``.
+        """Find the components, and set the buffers.
 
-        Every leading axis counts samples. ``sample_weight`` has the shape of those axes, so an
-        attention mask leaves out the padding. Of a batch that is a tuple, the first item is used.
-        With a ``process_group``, every rank passes its own shard and gets the same fit of all.
+        Parameters
+        ----------
+        x : tensor of shape (..., p), or iterable of them such as a ``DataLoader``
+            Every leading axis counts samples. Of a batch that is a tuple, the first item is used.
+        sample_weight : tensor of shape (...), optional
+            How many times each sample counts, so an attention mask leaves out the padding.
+        progress : bool
+            Show a progress bar over a stream.
+        process_group : torch.distributed.ProcessGroup, optional
+            Every rank passes its own shard, and gets the same fit of them all.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> import torch
+        >>> from pcr_backend.torch import PCA
+        >>> x = torch.tensor([[3.0, 0.0], [-3.0, 0.0], [0.0, 1.5], [0.0, -1.5]])
+        >>> PCA(2).fit([x[:2], x[2:]]).explained_variance_
+        tensor([6.0000, 1.5000])
         """
         check_flags(scale=self.scale, whiten=self.whiten, progress=progress)
         if is_stream(tuple(x[:1]) if isinstance(x, list) else x):
@@ -123,12 +168,46 @@ class PCA(nn.Module):
         return self._adopt(model)
 
     def forward(self, x: Tensor) -> Tensor:
-        """Return the scores, of shape (..., k). As in any layer, NaN passes through."""
+        """Project on the components. As in any layer, NaN passes through.
+
+        Parameters
+        ----------
+        x : tensor of shape (..., p)
+
+        Returns
+        -------
+        tensor of shape (..., k)
+
+        Examples
+        --------
+        >>> import torch
+        >>> from pcr_backend.torch import PCA
+        >>> x = torch.tensor([[3.0, 0.0], [-3.0, 0.0], [0.0, 1.5], [0.0, -1.5]])
+        >>> PCA(1).fit(x)(torch.tensor([2.0, 7.0]))
+        tensor([2.])
+        """
         own: dict[str, Any] = self._buffers  # `nn.Module.__getattr__` is slow beside one row
         return _affine(x, own["shift"], own["weight"], own["bias"])
 
     def inverse(self, scores: Tensor) -> Tensor:
-        """Return the rows, of shape (..., p), that these scores stand for."""
+        """Return the rows that these scores stand for.
+
+        Parameters
+        ----------
+        scores : tensor of shape (..., k)
+
+        Returns
+        -------
+        tensor of shape (..., p)
+
+        Examples
+        --------
+        >>> import torch
+        >>> from pcr_backend.torch import PCA
+        >>> x = torch.tensor([[3.0, 0.0], [-3.0, 0.0], [0.0, 1.5], [0.0, -1.5]])
+        >>> PCA(1).fit(x + 10).inverse(torch.tensor([2.0]))
+        tensor([12., 10.])
+        """
         return _affine(scores, None, self.inverse_weight, self.mean_)
 
     @property
@@ -138,6 +217,7 @@ class PCA(nn.Module):
 
     @property
     def n_features_in_(self) -> int:
+        """The number of features, p, or 0 before a fit."""
         return self.mean_.shape[0]
 
     def extra_repr(self) -> str:

@@ -167,10 +167,12 @@ class Estimator(BaseEstimator, Generic[Source, Model]):
 
     @fitted
     def n_features_in_(self) -> int:
+        """The number of columns, p."""
         return self._state.n_features
 
     @fitted
     def feature_names_in_(self) -> np.ndarray:
+        """Shape (p,): the column names. It exists only if they were all strings."""
         from .._data.frames import Label
 
         names = self._state.output.names
@@ -180,10 +182,12 @@ class Estimator(BaseEstimator, Generic[Source, Model]):
 
     @fitted
     def retention_(self) -> Retention | None:
+        """The `Retention` of the rule that chose the count, or None if no rule did."""
         return self._selection.retention(self._state.output)
 
     @fitted
     def spectrum_(self) -> Spectrum:
+        """The `Spectrum` of the fitted rows, as far as it was computed."""
         eig = replace(self._selection.decomposition, output=self._state.output)
         return Spectrum(eig, self._state.imputer)
 

@@ -68,6 +68,13 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[RunningMo
     spectrum_ : Spectrum
         The eigenvalues, as far as they were computed.
     n_samples_, n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> pca = pcr.PCA(scale=True).fit(load_wine().data)
+    >>> pca.n_components_, pca.transform(load_wine().data).shape
+    (4, (178, 4))
     """
 
     __module__ = "pcr_backend"
@@ -99,6 +106,28 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[RunningMo
         whiten: bool = False,
         missing: Missing = "error",
     ) -> Self:
+        """Return a fitted model from a spectrum, without decomposing the data again.
+
+        Parameters
+        ----------
+        spectrum : Spectrum
+            Of rows or of a covariance matrix, such as a report's. It also decides ``scale``.
+        n_components : int, float, str, rule or None
+        whiten : bool
+        missing : {"error", "drop", "impute"}
+            These three are as in `PCA`. "impute" fills gaps as the spectrum did, if it did.
+
+        Returns
+        -------
+        PCA
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_wine
+        >>> report = pcr.retain(load_wine().data, scale=True)
+        >>> pcr.PCA.from_spectrum(report.spectrum, "kaiser").components_.shape
+        (3, 13)
+        """
         if not isinstance(spectrum, Spectrum):
             raise TypeError(f"from_spectrum takes a Spectrum, not {type(spectrum).__name__}.")
         check_flags(whiten=whiten)
@@ -124,10 +153,29 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[RunningMo
         progress: bool = False,
         process_group: Any = None,
     ) -> Self:
-        """Fit a table of shape (..., n, p), a Dask array, or an iterable of batches.
+        """Find the components, and choose how many to keep.
 
-        ``sample_weight`` counts repeated rows. ``progress`` shows a bar over the batches. With a
-        ``process_group``, every rank passes its own shard and gets the same fit of them all.
+        Parameters
+        ----------
+        X : array or data frame of shape (..., n, p), or iterable of batches
+        y : None
+            Ignored.
+        sample_weight : array of shape (..., n), optional
+            How many times each row counts.
+        progress : bool
+            Show a progress bar over a stream.
+        process_group : torch.distributed.ProcessGroup, optional
+            Every rank passes its own shard, and gets the same fit of them all.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> x = np.array([[3.0, 0.0], [-3.0, 0.0], [0.0, 1.5], [0.0, -1.5]])
+        >>> pcr.PCA(2).fit(x).explained_variance_
+        array([6. , 1.5])
         """
         choice, options = read_choice(self.n_components), self._options()
         intake = Intake(self.missing, self.device, progress, process_group)
@@ -137,13 +185,49 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[RunningMo
         return self._adopt(model, imputer)
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Add a batch of any size. The result equals one fit of all the rows so far."""
+        """Add a batch of any size. The result equals one fit of all the rows so far.
+
+        Parameters
+        ----------
+        X : array or data frame of shape (..., n, p)
+        y : None
+            Ignored.
+        sample_weight : array of shape (..., n), optional
+            How many times each row counts.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> x = np.array([[3.0, 0.0], [-3.0, 0.0], [0.0, 1.5], [0.0, -1.5]])
+        >>> pcr.PCA(2).partial_fit(x[:1]).partial_fit(x[1:]).explained_variance_
+        array([6. , 1.5])
+        """
         before = self._state.source if self.__sklearn_is_fitted__() else None
         batch = Intake(self.missing, self.device).batch(X, sample_weight)
         return self._defer(ToMoments(self.missing, "PCA.partial_fit").add(before, batch))
 
     def merge(self, other: "PCA") -> Self:
-        """Add the rows that another fit has seen, perhaps in another process."""
+        """Add the rows that another fit has seen, perhaps in another process.
+
+        Parameters
+        ----------
+        other : PCA
+            Fitted to the same columns. It is not changed.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> x = np.array([[3.0, 0.0], [-3.0, 0.0], [0.0, 1.5], [0.0, -1.5]])
+        >>> first, second = pcr.PCA(2).partial_fit(x[:2]), pcr.PCA(2).partial_fit(x[2:])
+        >>> first.merge(second).explained_variance_
+        array([6. , 1.5])
+        """
         if not isinstance(other, PCA):
             raise TypeError(f"PCA.merge() takes another PCA, not {type(other).__name__}.")
         theirs = other._state.source.moments
@@ -155,6 +239,21 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[RunningMo
         """Change ``n_components`` of a fitted model, without the data.
 
         A fit of wide data, or an iterative one, has only the components that it kept.
+
+        Parameters
+        ----------
+        n_components : int, float, str, rule or None
+            As in `PCA`.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> x = np.array([[3.0, 0.0], [-3.0, 0.0], [0.0, 1.5], [0.0, -1.5]])
+        >>> pcr.PCA(1).fit(x).set_n_components(0.9).n_components_
+        2
         """
         self._check_unchanged("n_components")
         model = self._last_fit.with_choice(read_choice(n_components))
@@ -164,7 +263,23 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[RunningMo
 
     @lazy_on_dask
     def transform(self, X: Any) -> Array:
-        """Return the scores of rows of shape (..., p). Gradients flow back to a tensor."""
+        """Project rows on the components. Gradients flow back to a tensor.
+
+        Parameters
+        ----------
+        X : array or data frame of shape (..., n, p)
+
+        Returns
+        -------
+        array of shape (..., n, k)
+            The scores. Under ``missing="drop"``, those of a row with NaN are NaN.
+
+        Examples
+        --------
+        >>> x = np.array([[3.0, 0.0], [-3.0, 0.0], [0.0, 1.5], [0.0, -1.5]])
+        >>> pcr.PCA(1).fit(x).transform([[2.0, 7.0]])
+        array([[2.]])
+        """
         model, table = self._read(X, "transform")
         scores = apply(model.forward(table.output.dtype), table, self.missing, self._imputer)
         return table.output.backend.to_numpy(scores) if self._gives_frames() else scores
@@ -178,7 +293,29 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[RunningMo
         progress: bool = False,
         process_group: Any = None,
     ) -> Array:
-        """Fit one table, and return its scores. ``options`` are the keywords of `fit`."""
+        """Fit one table, and return its scores.
+
+        Parameters
+        ----------
+        X : array or data frame of shape (..., n, p)
+        y : None
+            Ignored.
+        sample_weight : array of shape (..., n), optional
+            How many times each row counts.
+        progress : bool
+        process_group : torch.distributed.ProcessGroup, optional
+            Both as in `fit`.
+
+        Returns
+        -------
+        array of shape (..., n, k)
+
+        Examples
+        --------
+        >>> x = np.array([[3.0, 0.0], [-3.0, 0.0], [0.0, 1.5], [0.0, -1.5]])
+        >>> pcr.PCA(1).fit_transform(x)[:2, 0]
+        array([ 3., -3.])
+        """
         if is_stream(X):
             raise TypeError(
                 "fit_transform needs one table. Fit the stream, then transform each batch."
@@ -188,7 +325,23 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[RunningMo
 
     @lazy_on_dask
     def inverse_transform(self, X: Any) -> Array:
-        """Return the rows, in the input's units, that these scores stand for."""
+        """Return the rows, in the input's units, that these scores stand for.
+
+        Parameters
+        ----------
+        X : array of shape (..., n, k)
+            Scores, as `transform` gives them.
+
+        Returns
+        -------
+        array of shape (..., n, p)
+
+        Examples
+        --------
+        >>> x = np.array([[3.0, 0.0], [-3.0, 0.0], [0.0, 1.5], [0.0, -1.5]])
+        >>> pcr.PCA(1).fit(x + 10).inverse_transform([[2.0]])
+        array([[12., 10.]])
+        """
         model, table = self._model, read_table(X, device=self.device, graph=True)
         shape = (*model.vectors.shape[:-2], model.k)
         check_like(table, replace(self._state.output, names=None), shape, "PCA.inverse_transform")
@@ -196,69 +349,148 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[RunningMo
 
     @lazy_on_dask
     def score_samples(self, X: Any) -> Array:
-        """Return each row's log-likelihood under the probabilistic PCA model."""
+        """Return each row's log-likelihood under probabilistic PCA (Tipping and Bishop, 1999).
+
+        Parameters
+        ----------
+        X : array or data frame of shape (..., n, p)
+
+        Returns
+        -------
+        array of shape (..., n)
+
+        Examples
+        --------
+        >>> x = np.array([[3.0, 0.0], [-3.0, 0.0], [0.0, 1.5], [0.0, -1.5]])
+        >>> pcr.PCA(1).fit(x).score_samples([[0.0, 0.0], [0.0, 3.0]]).round(2)
+        array([-2.94, -5.94])
+        """
         model, table = self._read(X, "score_samples", graph=False)
         density = partial(ppca.log_density, model)
         return apply(density, table, self.missing, self._imputer)[..., 0]
 
     def score(self, X: Any, y: Any = None) -> float:
-        """Return the mean log-likelihood of the rows, less those that ``missing`` drops."""
+        """Return the mean log-likelihood of the rows, less those that ``missing`` drops.
+
+        Parameters
+        ----------
+        X : array or data frame of shape (..., n, p)
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        float
+
+        Examples
+        --------
+        >>> x = np.array([[3.0, 0.0], [-3.0, 0.0], [0.0, 1.5], [0.0, -1.5]])
+        >>> round(pcr.PCA(1).fit(x).score(x), 2)
+        -3.69
+        """
         densities = read_array(self.score_samples(X))
         with densities.backend.guard():
             xp, values = densities.backend.xp, densities.backend.put(densities.data)
             return float(xp.mean(values[~xp.isnan(values)]))
 
     def get_covariance(self) -> Array:
-        """Return the probabilistic PCA model's covariance matrix, in the input's units."""
+        """Return the probabilistic PCA model's covariance matrix, in the input's units.
+
+        Returns
+        -------
+        array of shape (..., p, p)
+
+        Examples
+        --------
+        >>> x = np.array([[3.0, 0.0], [-3.0, 0.0], [0.0, 1.5], [0.0, -1.5]])
+        >>> pcr.PCA(1).fit(x).get_covariance().diagonal()
+        array([6. , 1.5])
+        """
         with self._state.source.backend.guard():
             return self._to_output(ppca.covariance(self._model))
 
     def get_precision(self) -> Array:
-        """Return the inverse of `get_covariance`, leaving out directions with no variance."""
+        """Return the inverse of `get_covariance`, leaving out directions with no variance.
+
+        Returns
+        -------
+        array of shape (..., p, p)
+
+        Examples
+        --------
+        >>> x = np.array([[3.0, 0.0], [-3.0, 0.0], [0.0, 1.5], [0.0, -1.5]])
+        >>> pcr.PCA(1).fit(x).get_precision().diagonal().round(3)
+        array([0.167, 0.667])
+        """
         with self._state.source.backend.guard():
             return self._to_output(ppca.covariance(self._model, inverse=True))
 
     def loadings(self, *, kind: LoadingsKind = "eigenvectors") -> Any:
-        """Return the components as columns. See `Spectrum.loadings`."""
+        """Return the components as columns.
+
+        Parameters
+        ----------
+        kind : {"eigenvectors", "correlations"}
+            Each component's weights, or its correlation with each column.
+
+        Returns
+        -------
+        array of shape (..., p, k)
+            A data frame if the input was one.
+
+        Examples
+        --------
+        >>> pcr.PCA(1).fit([[3.0, 4.0], [0.0, 0.0], [-3.0, -4.0]]).loadings().T
+        array([[0.6, 0.8]])
+        """
         return self.spectrum_.loadings(self._model.k, kind=kind)
 
     @fitted
     def n_components_(self) -> Array:
+        """The count, k: an int, or an integer array of shape (...) for a stack."""
         return self._state.output.count(self._selection.counts)
 
     @fitted
     def components_(self) -> Array:
+        """Shape (..., k, p): unit eigenvectors as rows, each with its largest entry positive."""
         return self._state.output.array(self._last_fit.vectors)
 
     @fitted
     def explained_variance_(self) -> Array:
+        """Shape (..., k): the eigenvalues, with divisor n - 1."""
         return self._to_output(self._selection.decomposition.in_input_units(self._last_fit.values))
 
     @fitted
     def explained_variance_ratio_(self) -> Array:
+        """Shape (..., k): each eigenvalue's share of the total variance."""
         return self._to_output(self._selection.decomposition.shares(self._last_fit.values))
 
     @fitted
     def singular_values_(self) -> Array:
+        """Shape (..., k): those of the centred, and perhaps scaled, rows."""
         return self._to_output(self._selection.decomposition.singular(self._last_fit.values))
 
     @fitted
     def noise_variance_(self) -> Array:
+        """Shape (...): the mean variance of the p - k directions that are left."""
         return self._to_output(
             self._selection.decomposition.in_input_units(self._last_fit.noise)[..., 0]
         )
 
     @fitted
     def mean_(self) -> Array:
+        """Shape (..., p): the column means."""
         return self._to_output(self._last_fit.scaling.mean)
 
     @fitted
     def scale_(self) -> Array | None:
+        """Shape (..., p): the standard deviations, or None unless ``scale`` is set."""
         scaling = self._last_fit.scaling
         return self._to_output(scaling.deviation) if scaling.scale else None
 
     @fitted
     def n_samples_(self) -> Array:
+        """A number, or (...) for a stack: the rows, or the sum of their weights."""
         return self._state.output.samples(self._state.source.moments.n)
 
     @property

@@ -78,6 +78,14 @@ class PCR(MultiOutputMixin, RegressorMixin, Estimator[FoldMoments, Regression]):
     components_ : array of shape (k, p)
     spectrum_, retention_, n_samples_, n_features_in_, feature_names_in_
         As in `PCA`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> x, y = load_diabetes(return_X_y=True)
+    >>> model = pcr.PCR(scale=True).fit(x, y)
+    >>> model.n_components_, model.cv_choices_
+    (7, {'min_cv': 7, 'one_sigma': 4})
     """
 
     __module__ = "pcr_backend"
@@ -111,11 +119,33 @@ class PCR(MultiOutputMixin, RegressorMixin, Estimator[FoldMoments, Regression]):
         progress: bool = False,
         process_group: Any = None,
     ) -> Self:
-        """Fit a table and its targets, or an iterable of ``(x, y)`` or ``(x, y, fold_ids)``.
+        """Regress the targets on the components, and choose how many to keep.
 
-        ``sample_weight`` counts repeated rows. Rows that share a label in ``groups`` are always
-        held out together. ``progress`` shows a bar over the batches. With a ``process_group``,
-        every rank passes its own shard, and the shards follow each other in the order of rank.
+        Parameters
+        ----------
+        X : array or data frame of shape (n, p), or iterable of batches
+            Each batch is ``(x, y)`` or ``(x, y, fold_ids)``.
+        y : array of shape (n,) or (n, targets)
+            Left out for a stream, whose batches carry it.
+        sample_weight : array of shape (n,), optional
+            How many times each row counts.
+        groups : array of shape (n,), optional
+            Rows that share a label are always held out together.
+        progress : bool
+            Show a progress bar over a stream.
+        process_group : torch.distributed.ProcessGroup, optional
+            Every rank passes its own shard. The shards follow each other in the order of rank.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_diabetes
+        >>> x, y = load_diabetes(return_X_y=True)
+        >>> pcr.PCR("one_sigma", scale=True).fit(x, y).n_components_
+        4
         """
         plan, imputer = self._plan(self.n_components), None
         intake = Intake(self.missing, self.device, progress, process_group)
@@ -145,15 +175,51 @@ class PCR(MultiOutputMixin, RegressorMixin, Estimator[FoldMoments, Regression]):
     ) -> Self:
         """Add a batch of any size. The result equals one fit on the same folds.
 
-        A row's fold is its entry in ``fold_ids``. Without those, the folds are consecutive runs
-        of all the rows so far, close to the ones that `fit` would take.
+        Parameters
+        ----------
+        X : array or data frame of shape (n, p)
+        y : array of shape (n,) or (n, targets)
+        sample_weight : array of shape (n,), optional
+            How many times each row counts.
+        fold_ids : integer array of shape (n,), optional
+            Each row's fold. By default the folds are consecutive runs of all the rows so far,
+            close to the ones that `fit` would take.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_diabetes
+        >>> x, y = load_diabetes(return_X_y=True)
+        >>> pcr.PCR().partial_fit(x[:200], y[:200]).partial_fit(x[200:], y[200:]).n_samples_
+        442
         """
         before = self._state.source if self.__sklearn_is_fitted__() else None
         batch = Intake(self.missing, self.device).batch(X, sample_weight)
         return self._defer(self._reduction(before).add(before, batch, y, fold_ids))
 
     def merge(self, other: "PCR") -> Self:
-        """Add the rows that another fit has seen, perhaps in another process, after this one's."""
+        """Add the rows that another fit has seen, perhaps in another process, after this one's.
+
+        Parameters
+        ----------
+        other : PCR
+            Fitted to the same columns and targets, with as many folds. It is not changed.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_diabetes
+        >>> x, y = load_diabetes(return_X_y=True)
+        >>> first, second = pcr.PCR().fit(x[:200], y[:200]), pcr.PCR().fit(x[200:], y[200:])
+        >>> first.merge(second).n_samples_
+        442
+        """
         if not isinstance(other, PCR):
             raise TypeError(f"PCR.merge() takes another PCR, not {type(other).__name__}.")
         theirs = other._state.source
@@ -164,6 +230,24 @@ class PCR(MultiOutputMixin, RegressorMixin, Estimator[FoldMoments, Regression]):
         return self._defer(theirs)
 
     def set_n_components(self, n_components: int | str) -> Self:
+        """Move a fitted model to another count on its path, without the data.
+
+        Parameters
+        ----------
+        n_components : int or str
+            A count, or a key of ``cv_choices_``.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_diabetes
+        >>> x, y = load_diabetes(return_X_y=True)
+        >>> pcr.PCR(scale=True).fit(x, y).set_n_components("one_sigma").n_components_
+        4
+        """
         self._check_unchanged("n_components")
         state, model = self._state, self._model
         plan = self._plan(n_components)
@@ -186,7 +270,27 @@ class PCR(MultiOutputMixin, RegressorMixin, Estimator[FoldMoments, Regression]):
 
     @lazy_on_dask
     def predict(self, X: Any, n_components: int | None = None) -> Array:
-        """Predict for rows of shape (..., p), with the chosen k or any other on the path."""
+        """Predict the targets of rows. Gradients flow back to a tensor.
+
+        Parameters
+        ----------
+        X : array or data frame of shape (..., n, p)
+        n_components : int, optional
+            Any count on the path. By default the chosen one.
+
+        Returns
+        -------
+        array of shape (..., n) or (..., n, targets)
+            As ``y`` had one axis or two.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_diabetes
+        >>> x, y = load_diabetes(return_X_y=True)
+        >>> model = pcr.PCR(4).fit(x, y)
+        >>> model.predict(x[:2]).round(), model.predict(x[:2], n_components=0).round()
+        (array([193.,  62.]), array([152., 152.]))
+        """
         state, table = self._state, read_table(X, device=self.device, graph=True)
         check_like(table, state.output, (state.n_features,), "PCR.predict")
         table = replace(table, output=self._for_targets(table.output))
@@ -195,7 +299,26 @@ class PCR(MultiOutputMixin, RegressorMixin, Estimator[FoldMoments, Regression]):
         return predictions[..., 0] if state.source.y_is_1d else predictions
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return the R² of the predictions, averaged over the targets."""
+        """Return the R² of the predictions, averaged over the targets.
+
+        Parameters
+        ----------
+        X : array or data frame of shape (n, p)
+        y : array of shape (n,) or (n, targets)
+        sample_weight : array of shape (n,), optional
+            How many times each row counts.
+
+        Returns
+        -------
+        float
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_diabetes
+        >>> x, y = load_diabetes(return_X_y=True)
+        >>> round(pcr.PCR(4).fit(x, y).score(x, y), 2)
+        0.5
+        """
         state, table = self._state, read_table(X, sample_weight, device=self.device)
         check_like(table, state.output, (state.n_features,), "PCR.score")
         self._check_unchanged()
@@ -210,7 +333,25 @@ class PCR(MultiOutputMixin, RegressorMixin, Estimator[FoldMoments, Regression]):
             return score(problem, table.backend.put(linear(problem.x)), linear.dtype)
 
     def coefficients(self, n_components: int | None = None) -> tuple[Array, Array]:
-        """Return ``coef_`` and ``intercept_`` for any k on the path."""
+        """Return ``coef_`` and ``intercept_`` for any count on the path.
+
+        Parameters
+        ----------
+        n_components : int, optional
+            By default the chosen count.
+
+        Returns
+        -------
+        coef : array of shape (p,) or (targets, p)
+        intercept : array of shape () or (targets,)
+
+        Examples
+        --------
+        >>> x = np.array([[0.0], [1.0], [2.0]])
+        >>> coef, intercept = pcr.PCR(1).fit(x, 2 * x[:, 0] + 5).coefficients(1)
+        >>> coef.round(6), float(intercept.round(6))
+        (array([2.]), 5.0)
+        """
         self._check_unchanged()
         return self._coefficients(n_components)
 
@@ -224,9 +365,25 @@ class PCR(MultiOutputMixin, RegressorMixin, Estimator[FoldMoments, Regression]):
             return to_output(matrix.mT), to_output(intercept)
 
     def plot(self, ax: Any = None) -> Any:
-        """Draw the cross-validated curve with the chosen k, and return the axes.
+        """Draw the cross-validated curve, with the chosen count. This needs matplotlib.
 
         For several targets the curve is R², since their errors may be in different units.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            By default those of a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_diabetes
+        >>> x, y = load_diabetes(return_X_y=True)
+        >>> pcr.PCR().fit(x, y).plot().get_ylabel()
+        'Cross-validated RMSE'
         """
         from .._models.regression.plot import plot_curve
 
@@ -239,51 +396,63 @@ class PCR(MultiOutputMixin, RegressorMixin, Estimator[FoldMoments, Regression]):
 
     @fitted
     def n_components_(self) -> int:
+        """The count, k."""
         return self._model.k
 
     @fitted
     def coef_(self) -> Array:
+        """Shape (p,) or (targets, p): the coefficients, in the input's units."""
         return self._coefficients()[0]
 
     @fitted
     def intercept_(self) -> Array:
+        """Shape () or (targets,): the prediction for a row of zeros."""
         return self._coefficients()[1]
 
     @fitted
     def cv_rmse_(self) -> Array:
+        """Shape (K + 1,): the held-out root mean square error with 0 to K components."""
         return self._to_target_output(self._curve.rmse)
 
     @fitted
     def cv_rmse_se_(self) -> Array:
+        """Shape (K + 1,): the standard deviation of the held-out residuals, over root n."""
         return self._to_target_output(self._curve.rmse_se)
 
     @fitted
     def cv_r2_(self) -> Array:
+        """Shape (K + 1,): the held-out R² with 0 to K components."""
         return self._to_output(self._curve.r2)
 
     @fitted
     def cv_r2_se_(self) -> Array:
+        """Shape (K + 1,): `cv_rmse_se_` on the scale of R²."""
         return self._to_output(self._curve.r2_se)
 
     @fitted
     def cv_target_rmse_(self) -> Array:
+        """Shape (K + 1, targets): `cv_rmse_` for each target alone."""
         return self._to_target_output(self._curve.target_rmse)
 
     @fitted
     def cv_choices_(self) -> dict[str, int]:
+        """The count that each way to read the cross-validated curve gives, by name."""
         return dict(self._curve.choices)
 
     @fitted
     def train_r2_(self) -> Array:
+        """One axis, whose index is the count: the R² on the fitted rows."""
         return self._to_output(self._model.train_r2())
 
     @fitted
     def components_(self) -> Array:
+        """Shape (k, p): unit eigenvectors as rows."""
         vectors = self._model.path.vectors
         return self._to_output(vectors[: min(self._model.k, vectors.shape[0]), :])
 
     @fitted
     def n_samples_(self) -> Array:
+        """The number of rows, or the sum of their weights."""
         return self._state.output.samples(self._model.path.scaling.moments.n)
 
     @property

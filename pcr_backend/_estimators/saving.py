@@ -26,7 +26,22 @@ FORMAT = "pcr_backend"
 
 
 def save(model: PCA | PCR, path: str | os.PathLike[str]) -> None:
-    """Write a model, fitted or midway through a stream. The file appears whole or not at all."""
+    """Write a model, fitted or midway through a stream. The file appears whole or not at all.
+
+    The file holds no pickle, so a parameter that is code gets a stand-in, with a warning.
+
+    Parameters
+    ----------
+    model : PCA or PCR
+    path : str or path
+
+    Examples
+    --------
+    >>> x = np.array([[3.0, 0.0], [-3.0, 0.0], [0.0, 1.5], [0.0, -1.5]])
+    >>> pcr.save(pcr.PCA(1).fit(x), "model.pcr")
+    >>> pcr.load("model.pcr").explained_variance_
+    array([6.])
+    """
     if not isinstance(model, PCA | PCR):
         raise TypeError(
             f"save takes a PCA or PCR estimator, not {type(model).__name__}. "
@@ -54,7 +69,30 @@ def save(model: PCA | PCR, path: str | os.PathLike[str]) -> None:
 
 
 def load(path: str | os.PathLike[str], *, like: Any = None) -> PCA | PCR:
-    """Open a saved model on NumPy, or on the library and device of the array ``like``."""
+    """Open a model that `save` wrote, in this release or an earlier one.
+
+    Parameters
+    ----------
+    path : str or path
+    like : array, optional
+        The model takes this array's library and device. By default it is on NumPy.
+
+    Returns
+    -------
+    PCA or PCR
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, is another program's, or comes from a later release.
+
+    Examples
+    --------
+    >>> x = np.array([[3.0, 0.0], [-3.0, 0.0], [0.0, 1.5], [0.0, -1.5]])
+    >>> pcr.save(pcr.PCA(1).partial_fit(x[:3]), "model.pcr")
+    >>> pcr.load("model.pcr").partial_fit(x[3:]).n_samples_
+    4
+    """
     results: Backend = host
     backend: Backend = host
     if like is not None:

@@ -10,7 +10,20 @@ from .._solvers.decomposition import Decomposition
 
 @dataclass(frozen=True, eq=False)
 class Kmo:
-    """Kaiser, Meyer and Olkin's sampling adequacy: near 1 is good, and under 0.5 is poor."""
+    """Kaiser, Meyer and Olkin's sampling adequacy: near 1 is good, and under 0.5 is poor.
+
+    Attributes
+    ----------
+    overall : array of shape (...)
+    per_feature : array of shape (..., p)
+        0 for a column that is correlated with no other.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> round(float(pcr.retain(load_wine().data, rules="kaiser").kmo.overall), 2)
+    0.78
+    """
 
     __module__ = "pcr_backend.report"
 
@@ -20,7 +33,23 @@ class Kmo:
 
 @dataclass(frozen=True, eq=False)
 class Sphericity:
-    """Bartlett's test that the columns are uncorrelated. Each field has shape (...)."""
+    """Bartlett's test that the columns are uncorrelated.
+
+    Attributes
+    ----------
+    statistic : array of shape (...)
+        Chi-square: -(n - 1 - (2p + 5) / 6) log det R, for the correlation matrix R.
+    degrees_of_freedom : int, or an integer array of shape (...)
+        p (p - 1) / 2.
+    p_value : array of shape (...)
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> test = pcr.retain(load_wine().data, rules="kaiser").sphericity
+    >>> round(float(test.statistic)), test.degrees_of_freedom
+    (1317, 78)
+    """
 
     __module__ = "pcr_backend.report"
 

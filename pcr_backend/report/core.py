@@ -29,6 +29,13 @@ class Report(Results):
     spectrum : Spectrum
     skipped : dict
         For each rule that was not run, why not.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> report = pcr.retain(load_wine().data, scale=True)
+    >>> report.n_components, report["kaiser"].n_components
+    (4, 3)
     """
 
     __module__ = "pcr_backend"
@@ -36,8 +43,23 @@ class Report(Results):
     def to_frame(self, library: Literal["pandas", "polars"] | None = None) -> Any:
         """Return a data frame of ``rule``, ``n_components``, ``variance_kept`` and ``reason``.
 
-        A skipped rule has no count. A stack has a row for each ``problem``, numbered in row-major
-        order. ``library`` is "pandas" or "polars": by default the input's, or the one installed.
+        Parameters
+        ----------
+        library : {"pandas", "polars"}, optional
+            By default the input's, or the one installed.
+
+        Returns
+        -------
+        data frame
+            A row for each rule, with no count for a skipped one. A stack has a row for each rule
+            and ``problem``, numbered in row-major order.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_wine
+        >>> report = pcr.retain(load_wine().data, scale=True, rules=["kaiser", "jolliffe"])
+        >>> report.to_frame()["n_components"].to_list()
+        [3, 5]
         """
         if library not in (None, "pandas", "polars"):
             raise ValueError(f"library={library!r} is unknown. Use 'pandas' or 'polars'.")
@@ -69,18 +91,28 @@ class Report(Results):
         ax: "Axes | None" = None,
         **options: Any,
     ) -> "Axes":
-        """Draw on ``ax``, or on a new figure, and return the axes. This needs matplotlib.
+        """Draw the spectrum or the loadings of one table. This needs matplotlib.
 
         Parameters
         ----------
         kind : {"scree", "cumulative", "loadings"}
-        rules : list of str, optional
-            For a scree plot: whose thresholds and counts to draw. By default every count, and the
-            best known thresholds where there are too many to read.
-        log : bool, optional
-            For a scree plot: logarithmic axes. By default, past 50 eigenvalues.
-        n_components : int, optional
-            For loadings: how many. By default those recommended, up to 12.
+        ax : matplotlib.axes.Axes, optional
+            By default those of a new figure.
+        **options
+            For a scree plot, ``rules`` lists whose thresholds and counts to draw: by default every
+            count, and the best known thresholds where there are too many to read. ``log`` makes
+            its axes logarithmic: by default past 50 eigenvalues.
+            For loadings, ``n_components`` is how many: by default those recommended, up to 12.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_wine
+        >>> pcr.retain(load_wine().data, scale=True, rules="kaiser").plot().get_ylabel()
+        'Eigenvalue (correlation)'
         """
         from .plots import draw
 
@@ -101,7 +133,7 @@ def retain(
     recommend: RuleLike | None = None,
     **options: Unpack[SpectrumOptions],
 ) -> Report:
-    """Run retention rules on data or on a `Spectrum`, and return their `Report`.
+    """Run retention rules side by side, on data or on a `Spectrum`.
 
     Parameters
     ----------
@@ -109,8 +141,24 @@ def retain(
     rules : list or dict, optional
         Names, rule objects, or functions of a `Spectrum`; a dict also gives each its key. A rule
         that does not apply is then an error. By default, every rule that applies and is cheap.
+    recommend : str, rule or function, optional
+        The rule whose count is recommended, in place of ``auto``. Unless ``rules`` is given, it
+        also joins the report, in place of any rule of its name.
     **options
-        Those of `spectrum`, such as ``scale=True``.
+        ``scale``, ``sample_weight``, ``solver``, ``n_components``, ``missing``, ``device``,
+        ``progress`` and ``process_group``, as in `spectrum`. A `Spectrum` takes none.
+
+    Returns
+    -------
+    Report
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> pcr.retain(load_wine().data, scale=True, rules=["kaiser", "broken_stick"]).counts
+    {'kaiser': 3, 'broken_stick': 2}
+    >>> pcr.retain(load_wine().data, scale=True, recommend="jolliffe").n_components
+    5
     """
     chosen = RULES if rules is None else _named(rules)
     deciding = None if recommend is None else resolve(recommend)

@@ -35,7 +35,7 @@ class Results(Mapping[str, Retention]):
 
     @cached_property
     def recommendation(self) -> Retention:
-        """The result of ``auto``, asked for or not."""
+        """The `Retention` of the recommended rule: ``auto``, unless `retain` was told another."""
         if self._recommended is not None:
             return self._recommended
         for each in self.values():
@@ -48,7 +48,7 @@ class Results(Mapping[str, Retention]):
 
     @property
     def n_components(self) -> Array:
-        """The recommended count."""
+        """The recommended count: an int, or an integer array of shape (...) for a stack."""
         return self.recommendation.n_components
 
     @property

@@ -30,7 +30,21 @@ def _span(x: Any, form: str = ",") -> str:
 
 @dataclass(frozen=True)
 class Grid:
-    """A table whose first row is its header. ``align`` has "<" or ">" for each column."""
+    """A table in the style of a printed report, for adding figures of your own to one.
+
+    Parameters
+    ----------
+    rows : list of lists of str
+        The first is the header.
+    align : str
+        "<" or ">" for each column.
+
+    Examples
+    --------
+    >>> from pcr_backend.report import Grid
+    >>> Grid([["k", "rule"], ["10", "kaiser"]], "><").text().splitlines()
+    ['   k  rule', '  10  kaiser']
+    """
 
     __module__ = "pcr_backend.report"
 
@@ -38,6 +52,18 @@ class Grid:
     align: str
 
     def text(self) -> str:
+        """Lay the table out for a terminal. The last column wraps at 100 characters.
+
+        Returns
+        -------
+        str
+
+        Examples
+        --------
+        >>> from pcr_backend.report import Grid
+        >>> Grid([["k"], ["10"]], ">").text().splitlines()
+        ['   k', '  10']
+        """
         widths = [max(map(len, column)) for column in zip(*self.rows, strict=True)]
         lines = []
         for row in self.rows:
@@ -48,6 +74,19 @@ class Grid:
         return "\n".join(lines)
 
     def html(self) -> str:
+        """Lay the table out for a notebook, with its cells escaped.
+
+        Returns
+        -------
+        str
+
+        Examples
+        --------
+        >>> from pcr_backend.report import Grid
+        >>> "p &lt; 0.05" in Grid([["test"], ["p < 0.05"]], "<").html()
+        True
+        """
+
         def line(row: list[str], tag: str) -> str:
             sides = ["left" if mark == "<" else "right" for mark in self.align]
             cells = [

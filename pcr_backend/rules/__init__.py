@@ -86,7 +86,21 @@ _ALIASES = {"mle": "minka"}
 
 
 def resolve(rule: RuleLike) -> Rule:
-    """Return the rule that a name, a rule object or a function of a `Spectrum` stands for."""
+    """Return the rule that a name, a rule object or a function stands for.
+
+    Parameters
+    ----------
+    rule : str, Rule or function of a `Spectrum`
+
+    Returns
+    -------
+    Rule
+
+    Examples
+    --------
+    >>> pcr.rules.resolve("jolliffe")
+    Jolliffe(factor=0.7)
+    """
     if isinstance(rule, Rule):
         return rule
     if isinstance(rule, str) and _ALIASES.get(rule, rule) in RULES:

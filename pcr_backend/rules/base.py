@@ -19,7 +19,31 @@ _FEW_VALUES = 2048
 
 @dataclass(frozen=True, kw_only=True, eq=False)  # == on arrays is elementwise
 class Retention:
-    """A rule's decision, with its evidence, in the input's library, device and dtype."""
+    """A rule's decision, with its evidence, in the input's library, device and dtype.
+
+    Attributes
+    ----------
+    rule : str
+        The rule's name.
+    n_components : int, or an integer array of shape (...) for a stack
+        The count, which may be 0.
+    observed : array of shape (..., m)
+        The curve that the rule read.
+    threshold : array of shape (..., m), or None
+        What it compared that curve with, if anything.
+    measure : str
+        What ``observed`` is, such as "eigenvalue".
+    start : {0, 1}
+        The number of components that the first of ``observed`` stands for.
+    reason : str
+    warnings : tuple of str
+
+    Examples
+    --------
+    >>> result = pcr.rules.Kaiser()(pcr.Spectrum.from_eigenvalues([4.0, 1.5, 0.5], n_samples=50))
+    >>> result.n_components, result.threshold, result.reason
+    (1, array([2., 2., 2.]), 'eigenvalues at or above their mean')
+    """
 
     rule: str
     n_components: Array
@@ -32,12 +56,34 @@ class Retention:
 
 
 class Rule(ABC):
-    """A retention rule with its options. Call it on data or on a `Spectrum`."""
+    """A retention rule with its options. Call it on data or on a `Spectrum`.
 
-    #: False if the count rests only on the eigenvalues that it keeps, the next, and the trace.
-    #: A fit then need not resolve the smallest ones.
+    To write one, give a subclass a `name` and a `decide`.
+
+    Attributes
+    ----------
+    reads_all : bool
+        False if the count rests only on the eigenvalues that it keeps, the next, and the trace.
+        A fit then need not resolve the smallest ones.
+    eigenvalues_only : bool
+        True if `decide` needs neither the eigenvectors nor the rows, and so can run on the host.
+
+    Examples
+    --------
+    >>> class Tenth(pcr.rules.Rule):
+    ...     name = "tenth"
+    ...
+    ...     def decide(self, eig, /):
+    ...         level = eig.values[..., :1] / 10
+    ...         count = pcr.rules.leading_run(eig, eig.exceeds(eig.values, level))
+    ...         return pcr.rules.Verdict(
+    ...             count=count, observed=eig.values, threshold=level, reason="over a tenth"
+    ...         )
+    >>> Tenth()(pcr.Spectrum.from_eigenvalues([9.0, 1.0, 0.5], n_samples=50)).n_components
+    2
+    """
+
     reads_all: ClassVar[bool] = True
-    #: True if `decide` needs neither the eigenvectors nor the rows, and so can run on the host.
     eigenvalues_only: ClassVar[bool] = False
 
     @property
@@ -51,12 +97,56 @@ class Rule(ABC):
         return False
 
     def cost(self, eig: Decomposition, /) -> float:
-        """Roughly the multiply-adds that one problem takes, where that can exceed a fit's."""
+        """Estimate the work of `decide`, by which `retain` skips a slow rule that nobody asked for.
+
+        Parameters
+        ----------
+        eig : Decomposition
+            The eigenvalues ``eig.values``, of shape (..., m), and what they came from.
+
+        Returns
+        -------
+        float
+            Roughly the multiply-adds for one problem, or 0 if they cannot exceed a fit's.
+
+        Examples
+        --------
+        >>> class Slow(pcr.rules.Kaiser):
+        ...     def cost(self, eig, /):
+        ...         return 1e12 * eig.n_features
+        >>> Slow()(np.eye(3)).rule  # a rule that is asked for always runs
+        'kaiser'
+        """
         return 0.0
 
     @abstractmethod
     def decide(self, eig: Decomposition, /) -> Verdict:
-        """Judge every problem in ``found`` at once."""
+        """Judge every problem of a stack at once. The library calls this; users call the rule.
+
+        Parameters
+        ----------
+        eig : Decomposition
+            The eigenvalues ``eig.values``, of shape (..., m), and what they came from.
+
+        Returns
+        -------
+        Verdict
+
+        Raises
+        ------
+        NotApplicableError
+            If the rule cannot judge this input.
+
+        Examples
+        --------
+        >>> class Printing(pcr.rules.Kaiser):
+        ...     def decide(self, eig, /):
+        ...         print(eig.values)
+        ...         return super().decide(eig)
+        >>> Printing()(pcr.Spectrum.from_eigenvalues([1.0, 3.0], n_samples=50)).n_components
+        [3. 1.]
+        1
+        """
 
     def verdict_on(self, eig: Decomposition, /) -> Verdict:
         """`decide`, wherever that is quicker."""
@@ -72,7 +162,30 @@ class Rule(ABC):
             raise NotApplicableError(f"The rule {self.name!r} does not apply: {why}.") from None
 
     def __call__(self, x: Any, /, **options: Unpack[SpectrumOptions]) -> Retention:
-        """Apply this rule alone. ``options`` are those of `spectrum`."""
+        """Apply this rule alone.
+
+        Parameters
+        ----------
+        x : array of shape (..., n, p), data frame, iterable of batches, or Spectrum
+        **options
+            ``scale``, ``sample_weight``, ``solver``, ``n_components``, ``missing``, ``device``,
+            ``progress`` and ``process_group``, as in `spectrum`. A `Spectrum` takes none.
+
+        Returns
+        -------
+        Retention
+
+        Raises
+        ------
+        NotApplicableError
+            If the rule cannot judge this input.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_wine
+        >>> pcr.rules.Kaiser()(load_wine().data, scale=True).n_components
+        3
+        """
         return judge(self, complete_spectrum(x, options)._decomposition)
 
     def present(self, verdict: Verdict, eig: Decomposition) -> Retention:

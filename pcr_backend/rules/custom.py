@@ -16,6 +16,17 @@ class Custom(Rule):
     """Wrap a function that takes a `Spectrum` and returns a count, or one for each problem.
 
     A count past the rank is lowered to it. A bare function is wrapped wherever a rule is wanted.
+
+    Parameters
+    ----------
+    function : callable
+        Its name becomes the rule's.
+
+    Examples
+    --------
+    >>> over_one = pcr.rules.Custom(lambda s: (s.eigenvalues > 1).sum(axis=-1))
+    >>> over_one(pcr.Spectrum.from_eigenvalues([4.0, 1.5, 0.5], n_samples=50)).n_components
+    2
     """
 
     function: Callable[[Spectrum], Any]

@@ -27,6 +27,12 @@ class BaiNg(Bounded, NoiseRule):
         Which of the paper's three penalties.
     max_components : int, optional
         By default half the rank.
+
+    Examples
+    --------
+    >>> values = [30, 12, *np.linspace(1.3, 0.7, 18)]  # two components, and noise
+    >>> pcr.rules.BaiNg()(pcr.Spectrum.from_eigenvalues(values, 500)).n_components
+    2
     """
 
     criterion: Literal[1, 2, 3] = 2
@@ -67,6 +73,12 @@ class EigenvalueRatio(Bounded, NoiseRule):
     ----------
     max_components : int, optional
         By default half the rank.
+
+    Examples
+    --------
+    >>> values = [30, 12, *np.linspace(1.3, 0.7, 18)]  # two components, and noise
+    >>> pcr.rules.EigenvalueRatio()(pcr.Spectrum.from_eigenvalues(values, 500)).n_components
+    2
     """
 
     name = "eigenvalue_ratio"
@@ -99,6 +111,12 @@ class Onatski(Bounded, NoiseRule):
     ----------
     max_components : int, optional
         By default half the rank, and at most the rank less 5.
+
+    Examples
+    --------
+    >>> values = [30, 12, *np.linspace(1.3, 0.7, 18)]  # two components, and noise
+    >>> pcr.rules.Onatski()(pcr.Spectrum.from_eigenvalues(values, 500)).n_components
+    2
     """
 
     name = "onatski"

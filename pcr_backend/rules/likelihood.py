@@ -33,6 +33,12 @@ class Minka(NoiseRule):
 
     This is scikit-learn's ``"mle"``, except that 0 is a candidate and a wide table is judged as
     its transpose. Tied eigenvalues are never split, and ties in the evidence go to the fewest.
+
+    Examples
+    --------
+    >>> values = [30, 12, *np.linspace(1.3, 0.7, 18)]  # two components, and noise
+    >>> pcr.rules.Minka()(pcr.Spectrum.from_eigenvalues(values, 500)).n_components
+    2
     """
 
     name = "minka"
@@ -107,6 +113,12 @@ class Bartlett(NoiseRule):
     ----------
     alpha : float
         The level of each test.
+
+    Examples
+    --------
+    >>> values = [30, 12, *np.linspace(1.3, 0.7, 18)]  # two components, and noise
+    >>> pcr.rules.Bartlett()(pcr.Spectrum.from_eigenvalues(values, 500)).n_components
+    2
     """
 
     alpha: float = 0.05

@@ -19,7 +19,7 @@ class Neighbors(Rule):
     """Keep the fewest components that preserve a share of each row's nearest neighbours.
 
     The rule is this library's own. Distances are Euclidean, between the analysed rows and between
-    their unwhitened scores. Recall rises with the count, which is found by doubling and then
+    their unwhitened scores. Recall rises with the count, which is located by doubling and then
     bisection; ``observed`` is interpolated between the counts that were tried. A row that ties
     with the last neighbour is a neighbour, and a recall that ties with ``recall`` reaches it. The
     count is 0 only where nothing varies.
@@ -34,6 +34,12 @@ class Neighbors(Rule):
     max_rows : int
         How many rows are sampled to be searched. Among more rows, recall is lower.
     random_state : int, numpy.random.Generator or None
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> pcr.rules.Neighbors(recall=0.8)(load_wine().data, scale=True).n_components
+    8
     """
 
     recall: float = 0.9

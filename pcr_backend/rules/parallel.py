@@ -44,6 +44,12 @@ class Parallel(Rule):
         Eyuboglu, 1992); or each cell given a random sign (Hong, Sheng and Dobriban, 2020).
         The last two need the rows, and hold a few copies of them.
     random_state : int, numpy.random.Generator or None
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> pcr.rules.Parallel(quantile=0.99)(load_wine().data, scale=True).n_components
+    3
     """
 
     quantile: float | str = 0.95
@@ -152,6 +158,12 @@ class DeterministicParallel(Rule):
         also loses a row and a column each time: otherwise a narrow table never stops deflating.
     margin : float
         The share by which a singular value must top the edge.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> pcr.rules.DeterministicParallel()(load_wine().data, scale=True).n_components
+    3
     """
 
     deflate: bool = True

@@ -30,6 +30,12 @@ class MarchenkoPastur(NoiseRule):
 
     The noise level comes from the median eigenvalue. The edge has no margin, so pure noise
     crosses it now and then. Ties are dropped, and the count may be 0.
+
+    Examples
+    --------
+    >>> values = [30, 12, *np.linspace(1.3, 0.7, 18)]  # two components, and noise
+    >>> pcr.rules.MarchenkoPastur()(pcr.Spectrum.from_eigenvalues(values, 500)).n_components
+    2
     """
 
     name = "marchenko_pastur"
@@ -46,6 +52,12 @@ class GavishDonoho(NoiseRule):
 
     This is the optimal hard threshold for white noise of unknown level. It drops weak components
     that can be detected but not estimated. Ties are dropped, and the count may be 0.
+
+    Examples
+    --------
+    >>> values = [30, 12, *np.linspace(1.3, 0.7, 18)]  # two components, and noise
+    >>> pcr.rules.GavishDonoho()(pcr.Spectrum.from_eigenvalues(values, 500)).n_components
+    2
     """
 
     name = "gavish_donoho"
@@ -67,6 +79,12 @@ class TracyWidom(NoiseRule):
     ----------
     alpha : float
         The chance of keeping a component of pure noise.
+
+    Examples
+    --------
+    >>> values = [30, 12, *np.linspace(1.3, 0.7, 18)]  # two components, and noise
+    >>> pcr.rules.TracyWidom()(pcr.Spectrum.from_eigenvalues(values, 500)).n_components
+    2
     """
 
     alpha: float = 0.05
@@ -98,6 +116,12 @@ class ScreeNot(Bounded, NoiseRule):
     max_components : int, optional
         How many to replace: a bound on the count. By default the most that the method allows,
         just under half the rank.
+
+    Examples
+    --------
+    >>> values = [30, 12, *np.linspace(1.3, 0.7, 18)]  # two components, and noise
+    >>> pcr.rules.ScreeNot()(pcr.Spectrum.from_eigenvalues(values, 500)).n_components
+    2
     """
 
     name = "screenot"

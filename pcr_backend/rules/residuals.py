@@ -27,6 +27,12 @@ class Map(Bounded):
         of Velicer, Eaton and Fava (2000).
     max_components : int, optional
         By default the rank less 1.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> pcr.rules.Map()(load_wine().data, scale=True).n_components
+    3
     """
 
     power: int = 2
@@ -90,6 +96,12 @@ class Gcv(NoiseRule):
 
     The first local minimum is taken, and a tie ends the descent. The count may be 0. Data with
     no noise keep their whole rank.
+
+    Examples
+    --------
+    >>> values = [30, 12, *np.linspace(1.3, 0.7, 18)]  # two components, and noise
+    >>> pcr.rules.Gcv()(pcr.Spectrum.from_eigenvalues(values, 500)).n_components
+    2
     """
 
     name = "gcv"

@@ -30,6 +30,12 @@ class Elbow(SpectralRule):
     """Keep the components up to and including the sharpest change of slope (Cattell, 1966).
 
     Ties go to the first bend. With a rank under 3 there is no bend, and the count is the rank.
+
+    Examples
+    --------
+    >>> crime = pcr.Spectrum.from_eigenvalues([4.11, 1.24, 0.73, 0.32, 0.26, 0.22, 0.12], 50)
+    >>> pcr.rules.Elbow()(crime).n_components
+    2
     """
 
     name = "elbow"
@@ -47,6 +53,12 @@ class Acceleration(SpectralRule):
     """Keep the components before the sharpest change of slope (Raiche and others, 2013).
 
     Ties go to the first bend. The count is 0 only where nothing varies.
+
+    Examples
+    --------
+    >>> crime = pcr.Spectrum.from_eigenvalues([4.11, 1.24, 0.73, 0.32, 0.26, 0.22, 0.12], 50)
+    >>> pcr.rules.Acceleration()(crime).n_components
+    1
     """
 
     name = "acceleration"
@@ -67,6 +79,17 @@ class Scree(SpectralRule):
     This is Cattell's test (1966). A run is straight while each of its points lies within
     ``tolerance`` times the plot's height (largest less smallest eigenvalue) of the line through
     its ends. A tie counts as within. The count is 0 only where nothing varies.
+
+    Parameters
+    ----------
+    tolerance : float
+        How far a point may lie from the line, as a share of the plot's height.
+
+    Examples
+    --------
+    >>> crime = pcr.Spectrum.from_eigenvalues([4.11, 1.24, 0.73, 0.32, 0.26, 0.22, 0.12], 50)
+    >>> pcr.rules.Scree()(crime).n_components
+    4
     """
 
     tolerance: float = 0.025
@@ -102,6 +125,12 @@ class OptimalCoordinates(SpectralRule):
     The line through the next eigenvalue and the last is extended back one step. An eigenvalue
     must reach both that and the mean. Ties are kept. The count is 0 if the first falls short,
     and at most the rank less 2, where the line ends.
+
+    Examples
+    --------
+    >>> crime = pcr.Spectrum.from_eigenvalues([4.11, 1.24, 0.73, 0.32, 0.26, 0.22, 0.12], 50)
+    >>> pcr.rules.OptimalCoordinates()(crime).n_components
+    2
     """
 
     name = "optimal_coordinates"
@@ -130,6 +159,12 @@ class ProfileLikelihood(SpectralRule):
     Parameters
     ----------
     on : {"eigenvalues", "singular_values"}
+
+    Examples
+    --------
+    >>> crime = pcr.Spectrum.from_eigenvalues([4.11, 1.24, 0.73, 0.32, 0.26, 0.22, 0.12], 50)
+    >>> pcr.rules.ProfileLikelihood()(crime).n_components
+    1
     """
 
     on: Literal["eigenvalues", "singular_values"] = "eigenvalues"

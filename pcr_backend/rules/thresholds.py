@@ -23,6 +23,17 @@ class Variance(SpectralRule):
     """Keep the fewest components whose share of the variance reaches ``fraction``.
 
     A share that ties with the fraction reaches it. The count is 0 only where nothing varies.
+
+    Parameters
+    ----------
+    fraction : float
+        The share of the variance to reach: above 0, and at most 1.
+
+    Examples
+    --------
+    >>> crime = pcr.Spectrum.from_eigenvalues([4.11, 1.24, 0.73, 0.32, 0.26, 0.22, 0.12], 50)
+    >>> pcr.rules.Variance(0.8)(crime).n_components
+    3
     """
 
     fraction: float = 0.9
@@ -55,6 +66,12 @@ class Kaiser(SpectralRule):
         A fixed level instead of the mean. The count then depends on the units, and may be 0.
     on : {"covariance", "scatter"}
         Whose eigenvalues ``threshold`` applies to: the analysed matrix, or n - 1 times it.
+
+    Examples
+    --------
+    >>> crime = pcr.Spectrum.from_eigenvalues([4.11, 1.24, 0.73, 0.32, 0.26, 0.22, 0.12], 50)
+    >>> pcr.rules.Kaiser()(crime).n_components
+    2
     """
 
     threshold: float | None = None
@@ -82,6 +99,17 @@ class Jolliffe(SpectralRule):
     """Keep the eigenvalues at or above ``factor`` times their mean (Jolliffe, 1972).
 
     Ties are kept. With a factor of at most 1, the count is 0 only where nothing varies.
+
+    Parameters
+    ----------
+    factor : float
+        The multiple of the mean eigenvalue to reach.
+
+    Examples
+    --------
+    >>> crime = pcr.Spectrum.from_eigenvalues([4.11, 1.24, 0.73, 0.32, 0.26, 0.22, 0.12], 50)
+    >>> pcr.rules.Jolliffe()(crime).n_components
+    3
     """
 
     factor: float = 0.7
@@ -103,6 +131,12 @@ class BrokenStick(SpectralRule):
     """Keep the leading eigenvalues that beat a stick broken at random (Frontier, 1976).
 
     The stick has min(n, p) pieces. Counting stops at the first shortfall or tie, and may give 0.
+
+    Examples
+    --------
+    >>> crime = pcr.Spectrum.from_eigenvalues([4.11, 1.24, 0.73, 0.32, 0.26, 0.22, 0.12], 50)
+    >>> pcr.rules.BrokenStick()(crime).n_components
+    1
     """
 
     name = "broken_stick"
@@ -123,6 +157,12 @@ class EmpiricalKaiser(SpectralRule):
 
     Each eigenvalue must exceed both the mean and the largest that noise would give with the
     variance still unexplained. Counting stops at the first shortfall or tie, and may give 0.
+
+    Examples
+    --------
+    >>> crime = pcr.Spectrum.from_eigenvalues([4.11, 1.24, 0.73, 0.32, 0.26, 0.22, 0.12], 50)
+    >>> pcr.rules.EmpiricalKaiser()(crime).n_components
+    2
     """
 
     name = "empirical_kaiser"

@@ -63,8 +63,8 @@ def test_years_and_sorted_measurements_are_not_ids(pcr, name, column):
     ],
 )
 def test_other_columns_are_set_aside_with_a_reason(pcr, name, cell, reason):
-    found = pcr(with_column(name, [cell] * 60, 2))
-    assert (found["features"], found["set_aside"]) == (NAMES, {name: reason})
+    fields = pcr(with_column(name, [cell] * 60, 2))
+    assert (fields["features"], fields["set_aside"]) == (NAMES, {name: reason})
 
 
 @pytest.mark.usefixtures("tiny_blocks")
@@ -87,8 +87,8 @@ def test_a_column_that_starts_late_is_not_lost(pcr):
     ],
 )
 def test_choosing_columns(pcr, options, places):
-    found = pcr(write(records()), *options, "-k", 1, "--loadings", "loadings.csv")
-    assert found["features"] == [NAMES[place] for place in places]
+    fields = pcr(write(records()), *options, "-k", 1, "--loadings", "loadings.csv")
+    assert fields["features"] == [NAMES[place] for place in places]
     vector = np.linalg.eigh(np.corrcoef(VALUES[:, places].T))[1][:, -1]
     assert_close([abs(float(row[1])) for row in read("loadings.csv")[1:]], abs(vector), atol=1e-12)
 
@@ -98,10 +98,10 @@ def test_an_unknown_column_gets_a_suggestion(pcr):
 
 
 def test_repeated_names_and_constant_columns_are_told_apart(pcr):
-    found = pcr(with_column("beta", [14.1] * 60))
-    assert found["features"][:3] == ["beta (column 1)", "alpha", "beta (column 3)"]
-    assert "Constant" in found["notes"][0]
-    assert sum(found["eigenvalues"]) == pytest.approx(4)
+    fields = pcr(with_column("beta", [14.1] * 60))
+    assert fields["features"][:3] == ["beta (column 1)", "alpha", "beta (column 3)"]
+    assert "Constant" in fields["notes"][0]
+    assert sum(fields["eigenvalues"]) == pytest.approx(4)
 
 
 @pytest.mark.parametrize("name", TABLES)
@@ -111,7 +111,7 @@ def test_real_tables_give_the_eigenvalues_of_r(pcr, name):
     if expected["kind"] == "correlation_matrix":
         assert "--n-samples" in pcr.error(REFERENCE / expected["file"])
         options = ["--n-samples", expected["n"]]
-    found = pcr(REFERENCE / expected["file"], *options)
-    assert (found["features"], found["n_samples"]) == (expected["features"], expected["n"])
+    fields = pcr(REFERENCE / expected["file"], *options)
+    assert (fields["features"], fields["n_samples"]) == (expected["features"], expected["n"])
     values = expected["eigenvalues"]["correlation"]
-    assert_close(found["eigenvalues"][: len(values)], values, atol=1e-11 * values[0])
+    assert_close(fields["eigenvalues"][: len(values)], values, atol=1e-11 * values[0])

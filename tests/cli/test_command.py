@@ -48,10 +48,10 @@ def process(*arguments, after="pass", **options):
 
 def test_the_example_table_gives_the_librarys_report(pcr):
     wine = load_wine()
-    found, report = pcr(WINE), pcr_backend.retain(wine.data, scale=True)
-    assert (found["n_samples"], found["features"]) == (178, wine.feature_names)
-    assert (found["rules"], found["n_components"]) == (report.counts, report.n_components)
-    assert_close(found["eigenvalues"], truth(wine.data, scale=True)[0], atol=1e-12)
+    fields, report = pcr(WINE), pcr_backend.retain(wine.data, scale=True)
+    assert (fields["n_samples"], fields["features"]) == (178, wine.feature_names)
+    assert (fields["rules"], fields["n_components"]) == (report.counts, report.n_components)
+    assert_close(fields["eigenvalues"], truth(wine.data, scale=True)[0], atol=1e-12)
     assert str(report) in pcr.text(WINE)
 
 
@@ -76,9 +76,9 @@ def test_another_device_gives_the_same_files(pcr, monkeypatch):
 
 def test_the_crime_table_gives_the_published_counts_and_a_plot(pcr):
     reference("crime")
-    found = pcr(REFERENCE / "data" / "crime.csv", "--plot", "scree.png")
+    fields = pcr(REFERENCE / "data" / "crime.csv", "--plot", "scree.png")
     published = {"broken_stick": 1, "kaiser": 2, "jolliffe": 3, "elbow": 2, "acceleration": 1}
-    assert (published | {"scree": 4, "variance": 4}).items() <= found["rules"].items()
+    assert (published | {"scree": 4, "variance": 4}).items() <= fields["rules"].items()
     assert imread("scree.png").shape[1] > 1500
 
 
@@ -100,9 +100,9 @@ def test_the_count_can_be_set(pcr, options, k):
 
 def test_a_rule_that_keeps_nothing_says_what_the_scores_hold(pcr):
     np.save("noise.npy", np.random.default_rng(0).standard_normal((300, 5)))
-    found = pcr("noise.npy", "--scores", "scores.csv")
-    assert found["n_components"] == 0
-    assert "95% of the variance" in found["notes"][-1]
+    fields = pcr("noise.npy", "--scores", "scores.csv")
+    assert fields["n_components"] == 0
+    assert "95% of the variance" in fields["notes"][-1]
     assert read("scores.csv")[0] == ["row", "PC1", "PC2", "PC3", "PC4", "PC5"]
 
 
@@ -131,8 +131,8 @@ def test_a_wide_table_too_large_to_hold_is_mapped_from_disk(pcr, monkeypatch):
 
 def test_half_a_published_matrix_is_enough(pcr):
     matrix = np.where(np.tri(4), np.corrcoef(VALUES.T), np.nan)
-    found = pcr(write(records(matrix)), "--n-samples", 60)
-    assert_close(found["eigenvalues"], truth(VALUES, scale=True)[0], atol=1e-12)
+    fields = pcr(write(records(matrix)), "--n-samples", 60)
+    assert_close(fields["eigenvalues"], truth(VALUES, scale=True)[0], atol=1e-12)
     assert "square" in pcr.error(write(records()), "--n-samples", 60)
 
 
@@ -166,10 +166,10 @@ def test_loadings_hold_weights_and_correlations(pcr):
 @pytest.mark.usefixtures("either_size")
 def test_gaps_can_be_filled_or_refused(pcr):
     table = write([*records(gappy()), ["Source: field notes"]])
-    found = pcr(table, "--missing", "impute")
-    assert (found["n_samples"], found["n_imputed"], found["n_dropped"]) == (60, 3, 1)
+    fields = pcr(table, "--missing", "impute")
+    assert (fields["n_samples"], fields["n_imputed"], fields["n_dropped"]) == (60, 3, 1)
     expected = pcr_backend.spectrum(gappy(), scale=True, missing="impute").eigenvalues
-    assert_close(found["eigenvalues"], expected, atol=1e-9)
+    assert_close(fields["eigenvalues"], expected, atol=1e-9)
     assert "row 5, column 'alpha' has no value" in pcr.error(table, "--missing", "error")
 
 
@@ -183,14 +183,14 @@ def test_held_out_rows_take_no_part_in_the_fill(pcr):
 
 def test_a_target_shows_what_each_rule_costs(pcr):
     x, y = diabetes()
-    found = pcr("diabetes.csv", "--target", "target", "--scores", "s.csv", "--plot", "both.svg")
+    fields = pcr("diabetes.csv", "--target", "target", "--scores", "s.csv", "--plot", "both.svg")
     model = pcr_backend.PCR(scale=True).fit(x, y)
-    assert (found["rules"]["min_cv"], found["rules"]["one_sigma"]) == (7, 4)
-    assert (found["rule"], found["n_components"], len(found["features"])) == ("min_cv", 7, 10)
+    assert (fields["rules"]["min_cv"], fields["rules"]["one_sigma"]) == (7, 4)
+    assert (fields["rule"], fields["n_components"], len(fields["features"])) == ("min_cv", 7, 10)
     assert pcr("diabetes.csv", "--target", "target", "-k", 7)["rule"] is None
-    assert_close(found["cv_rmse"], model.cv_rmse_, rtol=1e-12)
-    assert found["cv_r2_by_rule"]["kaiser"] == pytest.approx(model.cv_r2_[3])
-    assert_close(x @ found["coefficients"] + found["intercept"], model.predict(x), rtol=1e-10)
+    assert_close(fields["cv_rmse"], model.cv_rmse_, rtol=1e-12)
+    assert fields["cv_r2_by_rule"]["kaiser"] == pytest.approx(model.cv_r2_[3])
+    assert_close(x @ fields["coefficients"] + fields["intercept"], model.predict(x), rtol=1e-10)
     assert_close(numbers("s.csv")[:, -1], model.predict(x), rtol=1e-10)
     assert "Cross-validated RMSE" in Path("both.svg").read_text()
     lines = pcr.text("diabetes.csv", "--target", "target").splitlines()
@@ -201,9 +201,9 @@ def test_a_target_shows_what_each_rule_costs(pcr):
 def test_groups_stay_whole_in_a_large_file(pcr):
     clinics = np.arange(442) % 7
     x, y = diabetes(clinic=clinics)
-    found = pcr("diabetes.csv", "--target", "target", "--groups", "clinic", "--cv", "loo")
+    fields = pcr("diabetes.csv", "--target", "target", "--groups", "clinic", "--cv", "loo")
     model = pcr_backend.PCR(scale=True, cv="loo").fit(x, y, groups=clinics)
-    assert_close(found["cv_rmse"], model.cv_rmse_, rtol=1e-10)
+    assert_close(fields["cv_rmse"], model.cv_rmse_, rtol=1e-10)
     assert "--cv 10 needs" in pcr.error("diabetes.csv", "--target", "target", "--groups", "clinic")
 
 
@@ -218,16 +218,16 @@ def test_groups_stay_whole_in_a_large_file(pcr):
 )
 def test_a_saved_model_scores_another_table_by_column_name(pcr, options):
     rows = records(gappy())
-    found = pcr(write(rows), *options, "--save", "fit.model", "--scores", "first.csv")
+    fields = pcr(write(rows), *options, "--save", "fit.model", "--scores", "first.csv")
     other = write([[*row[::-1], "extra"] for row in rows], "other.csv")
     applied = pcr(other, "--model", "fit.model", "--id", "site", "--scores", "second.csv")
     assert (applied["n_components"], applied["n_dropped"]) == (
-        found["n_components"],
-        found["n_dropped"],
+        fields["n_components"],
+        fields["n_dropped"],
     )
     second = numbers("second.csv")
     np.testing.assert_allclose(second, numbers("first.csv")[:, -second.shape[1] :], rtol=1e-9)
-    assert list(pcr_backend.load("fit.model").feature_names_in_) == found["features"]
+    assert list(pcr_backend.load("fit.model").feature_names_in_) == fields["features"]
     write([row[:2] for row in rows], "other.csv")
     assert "needs a column 'beta'" in pcr.error(other, "--model", "fit.model", "--scores", "x.csv")
 

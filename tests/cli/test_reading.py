@@ -21,10 +21,10 @@ CLEAN = "".join(",".join(row) + "\n" for row in records())
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
 
 
-def assert_clean(found, values=VALUES, names=NAMES):
-    assert found["n_samples"] == len(values)
-    assert found["features"] == names
-    assert_close(found["eigenvalues"], truth(values, scale=True)[0], atol=1e-12)
+def assert_clean(fields, values=VALUES, names=NAMES):
+    assert fields["n_samples"] == len(values)
+    assert fields["features"] == names
+    assert_close(fields["eigenvalues"], truth(values, scale=True)[0], atol=1e-12)
 
 
 def save(text, encoding="utf-8"):
@@ -92,9 +92,9 @@ FORMS = {
 
 @pytest.mark.parametrize("form", FORMS)
 def test_a_text_file_gives_the_clean_result(pcr, form):
-    found = pcr(save(FORMS[form]), "--covariance")
-    assert (found["n_samples"], found["n_dropped"], found["features"]) == (60, 0, NAMES)
-    assert_close(found["eigenvalues"], truth(VALUES)[0], rtol=1e-9)
+    fields = pcr(save(FORMS[form]), "--covariance")
+    assert (fields["n_samples"], fields["n_dropped"], fields["features"]) == (60, 0, NAMES)
+    assert_close(fields["eigenvalues"], truth(VALUES)[0], rtol=1e-9)
 
 
 def test_gzip_and_odd_file_names(pcr):
@@ -112,9 +112,9 @@ def test_another_encoding_is_named_by_an_option(pcr, encoding):
 
 @pytest.mark.parametrize("word", ["", " ", "NA", "na", "N/A", "NaN", "null", "?", ".", "#DIV/0!"])
 def test_usual_spellings_of_a_gap_drop_the_row(pcr, word):
-    found = pcr(with_cell(word))
-    assert_clean(found, np.delete(VALUES, 48, axis=0))
-    assert (found["n_dropped"], found["gaps"]) == (1, {"beta": 1})
+    fields = pcr(with_cell(word))
+    assert_clean(fields, np.delete(VALUES, 48, axis=0))
+    assert (fields["n_dropped"], fields["gaps"]) == (1, {"beta": 1})
 
 
 @pytest.mark.parametrize(("cell", "word"), [("-999.0", "-999"), ("n.d.", "n.d."), ("inf", "inf")])
@@ -151,8 +151,8 @@ def test_a_mark_before_three_digits_is_not_guessed(pcr, mark, other):
     name = write([["a", "b"], *rows], delimiter=";")
     assert "--decimal" in pcr.error(name)
     for decimal, size in ((mark, 1e-3), (other, 1)):
-        found = pcr(name, "--decimal", decimal, "--covariance")
-        assert_close(found["eigenvalues"], truth(values * size)[0], rtol=1e-12)
+        fields = pcr(name, "--decimal", decimal, "--covariance")
+        assert_close(fields["eigenvalues"], truth(values * size)[0], rtol=1e-12)
 
 
 def test_a_row_of_units_asks_which_row_to_skip(pcr):
@@ -243,9 +243,9 @@ def test_a_workbook_with_a_margin_a_title_notes_and_numbers_as_text(pcr):
     rows = [[None, i + 1, date(2026, 1, 1 + i % 28), *row] for i, row in enumerate(VALUES.tolist())]
     rows[3][3] = european(rows[3][3], "")
     table = [["Field survey"], [], [None, "n", "day", *NAMES], *rows]
-    found = pcr(workbook(Notes=[["Collected in", 2026]], Data=table, Blank=[]))
-    assert_clean(found)
-    assert found["set_aside"] == {"n": "id", "day": "date"}
+    fields = pcr(workbook(Notes=[["Collected in", 2026]], Data=table, Blank=[]))
+    assert_clean(fields)
+    assert fields["set_aside"] == {"n": "id", "day": "date"}
 
 
 def test_two_sheets_of_numbers_need_a_choice(pcr):
@@ -265,9 +265,9 @@ def test_parquet_with_every_kind_of_column(pcr):
         flag=True,
     )
     frame.write_parquet("t[1].parquet")
-    found = pcr("t[1].parquet")
-    assert_clean(found, values)
-    assert found["set_aside"] == {"day": "date", "tags": "text", "flag": "text"}
+    fields = pcr("t[1].parquet")
+    assert_clean(fields, values)
+    assert fields["set_aside"] == {"day": "date", "tags": "text", "flag": "text"}
 
 
 def test_the_index_that_pandas_writes_is_an_id(pcr):
@@ -276,9 +276,9 @@ def test_the_index_that_pandas_writes_is_an_id(pcr):
     frame.to_csv("table.csv")
     frame.to_excel("table.xlsx")
     for name in ("table.parquet", "table.csv", "table.xlsx"):
-        found = pcr(name)
-        assert_clean(found)
-        assert list(found["set_aside"].values()) == ["id"]
+        fields = pcr(name)
+        assert_clean(fields)
+        assert list(fields["set_aside"].values()) == ["id"]
 
 
 @pytest.mark.parametrize("dtype", ["<f8", ">f8", "<f4", "<i4"])
