@@ -37,12 +37,16 @@ def members(cls):
         inherited = cls is not Rule and issubclass(cls, Rule) and hasattr(Rule, name)
         if inherited or name in PLUMBING or (name.startswith("_") and name != "__call__"):
             continue
-        if isinstance(member, property | cached_property):
-            if is_ours(member.fget if isinstance(member, property) else member.func):
-                yield name, member
+        if isinstance(member, property):
+            function = member.fget
+        elif isinstance(member, cached_property):
+            function = member.func
         elif isinstance(member, classmethod) or inspect.isfunction(member):
-            if is_ours(getattr(cls, name)):
-                yield name, getattr(cls, name)
+            function = member = getattr(cls, name)
+        else:
+            continue
+        if is_ours(function):
+            yield name, member
 
 
 def public():

@@ -67,6 +67,18 @@ def test_a_model_comes_back_the_same_on_its_library(lib, dtype, name, method, p)
             assert np.array_equal(to_numpy(ours), to_numpy(theirs))
 
 
+@pytest.mark.parametrize("name", ["rule", "folds"])
+@pytest.mark.parametrize("p", [6, 70])
+def test_a_fit_of_tensors_comes_back_on_tensors(name, p):
+    import torch
+
+    x, y = (torch.tensor(each, dtype=torch.float32) for each in problem(40, p))
+    model = MODELS[name]().fit(x, y)
+    assert our_modules(model) <= PUBLIC
+    for ours, theirs in zip(results(again(model), x), results(model, x), strict=True):
+        assert torch.equal(ours, theirs)
+
+
 def test_parameters_that_are_code_are_kept():
     x, y = problem()
     model = again(pcr.PCR(cv=KFold(3)).fit(x, y))
