@@ -23,7 +23,7 @@ RESULTS = {"Spectrum", "Report", "Retention", "Verdict", "Kmo", "Sphericity"}
 #: What the library's layers, or PyTorch, call on each other.
 PLUMBING = {"verdict_on", "checked_verdict", "present", "bound", "extra_repr"}
 #: A rule's argument and its refusal, which docs/rules.md describes.
-IN_THE_MANUAL = {"Decomposition", "NotApplicableError", "Verdict", "leading_run"}
+IN_THE_MANUAL = {"Decomposition", "NotApplicableError"}
 
 
 def is_ours(function):

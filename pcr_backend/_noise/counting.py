@@ -9,7 +9,31 @@ MOST_VARIANCE = 0.95
 
 
 def leading_run(eig: Decomposition, passes: Array) -> Array:
-    """Count the components, within the rank, before the first that fails."""
+    """Count the components, within the rank, before the first that fails.
+
+    Parameters
+    ----------
+    eig : Decomposition
+    passes : boolean array of shape (..., m)
+        Whether each eigenvalue passes the rule's test.
+
+    Returns
+    -------
+    integer array of shape (...)
+
+    Examples
+    --------
+    >>> class OverOne(pcr.rules.Rule):
+    ...     name = "over_one"
+    ...
+    ...     def decide(self, eig, /):
+    ...         count = pcr.rules.leading_run(eig, eig.values > 1)
+    ...         return pcr.rules.Verdict(
+    ...             count=count, observed=eig.values, threshold=None, reason="those over 1"
+    ...         )
+    >>> OverOne()(pcr.Spectrum.from_eigenvalues([3.0, 2.0, 0.5], n_samples=50)).n_components
+    2
+    """
     xp = eig.xp
     misses = xp.cumulative_sum(xp.astype(~passes, xp.int32), axis=-1)
     return xp.minimum(xp.count_nonzero(misses == 0, axis=-1), eig.rank)

@@ -19,14 +19,41 @@ class NotApplicableError(ValueError):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Verdict:
-    """A rule's decision, as it computes it: float64 arrays, on the device or on the host."""
+    """A rule's decision, as it computes it: float64 arrays, on the device or on the host.
 
-    count: Array  # (...), integer
-    observed: Array  # (..., k)
-    threshold: Array | None  # broadcasts to `observed`
+    Attributes
+    ----------
+    count : integer array of shape (...)
+    observed : array of shape (..., m)
+        The curve that the rule read.
+    threshold : array that broadcasts to ``observed``, or None
+    reason : str
+    measure : str
+        What ``observed`` is. An "eigenvalue" is converted to the input's units for the user.
+    start : {0, 1}
+        The number of components that the first of ``observed`` stands for.
+    warnings : tuple of str
+
+    Examples
+    --------
+    >>> class First(pcr.rules.Rule):
+    ...     name = "first"
+    ...
+    ...     def decide(self, eig, /):
+    ...         count = eig.xp.ones_like(eig.rank)
+    ...         return pcr.rules.Verdict(
+    ...             count=count, observed=eig.values, threshold=None, reason="always one"
+    ...         )
+    >>> First()(np.eye(3)).reason
+    'always one'
+    """
+
+    count: Array
+    observed: Array
+    threshold: Array | None
     reason: str
-    measure: str = "eigenvalue"  # what `observed` is
-    start: int = 1  # the number of components that the first of `observed` stands for
+    measure: str = "eigenvalue"
+    start: int = 1
     warnings: tuple[str, ...] = ()
 
 
