@@ -220,6 +220,15 @@ class PCA(nn.Module):
         """The number of features, p, or 0 before a fit."""
         return self.mean_.shape[0]
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        fitted = name in ("n_components", "scale", "whiten") and name in vars(self)
+        if fitted and self.n_components_ and value != getattr(self, name):
+            raise AttributeError(
+                f"{name} is built into a fitted layer's weights. Fit a new layer with "
+                f"{name}={value!r}."
+            )
+        super().__setattr__(name, value)
+
     def extra_repr(self) -> str:
         if not self.n_components_:
             return f"n_components={self.n_components!r}, not fitted"

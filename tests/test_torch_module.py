@@ -190,3 +190,12 @@ def test_a_state_dict_of_release_0_1_0_loads():
     x, layer = torch.tensor(low(600, 12, 3) + 1000, dtype=torch.float32), PCA()
     layer.load_state_dict(saved)
     assert_close(layer(x), true_scores(x, 3, scale=True), atol=2e-5)
+
+
+def test_the_options_of_a_fitted_layer_cannot_change(rows):
+    layer = PCA(3)
+    layer.scale = True
+    layer.fit(rows())
+    with pytest.raises(AttributeError, match="Fit a new layer with whiten=True"):
+        layer.whiten = True
+    assert (layer.scale, layer.whiten) == (True, False)

@@ -24,7 +24,7 @@ from .._models.regression.sources import ToFoldMoments
 from .._models.selection import fixed_count
 from .._sources.chunked import lazy_on_dask
 from .._sources.intake import Intake
-from .._sources.missing import Imputer, check_missing, incomplete_rows
+from .._sources.missing import Imputer, check_missing
 from .._spectrum import Missing
 from ..rules import NComponents
 from .base import Estimator, fitted
@@ -325,7 +325,7 @@ class PCR(MultiOutputMixin, RegressorMixin, Estimator[FoldMoments, Regression]):
         check_missing(self.missing)
         missing = "error" if self.missing == "error" else "drop"
         with table.backend.guard():
-            if self.missing == "impute" and incomplete_rows(table).any():
+            if self.missing == "impute" and table.incomplete_rows().any():
                 assert self._imputer is not None
                 table = self._imputer.fill(table)
             problem = read_problem(table, y, missing, whole=False).problem

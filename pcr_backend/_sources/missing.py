@@ -78,10 +78,6 @@ def apply(
         )
 
 
-def incomplete_rows(table: Table) -> np.ndarray:
-    return table.incomplete_rows()
-
-
 def _dropped(table: Table) -> Table:
     """Leave rows out. The problems of a stack must stay equally long, so there they weigh 0."""
     incomplete = table.incomplete_rows()

@@ -81,7 +81,7 @@ def adequacy(eig: Decomposition) -> tuple[Kmo, Sphericity] | tuple[None, None]:
 
     kmo = Kmo(share(xp.sum(plain, axis=-1), xp.sum(both, axis=-1)), share(plain, both))
     p = eig.p
-    statistic = xp.abs((eig.n - 1 - (2 * p + 5) / 6) * xp.linalg.slogdet(matrix)[1])
+    statistic = xp.abs((eig.dof - (2 * p + 5) / 6) * xp.linalg.slogdet(matrix)[1])
     dof = p * (p - 1) / 2
     p_value = backend.put(chdtrc(backend.to_numpy(dof), backend.to_numpy(statistic)))
     return kmo, Sphericity(

@@ -130,7 +130,7 @@ class Bartlett(NoiseRule):
     def decide(self, eig: Decomposition, /) -> Verdict:
         from scipy.special import chdtri, digamma
 
-        xp, k, n = eig.xp, eig.positions - 1, eig.n[..., None] - 1
+        xp, k, n = eig.xp, eig.positions - 1, eig.dof[..., None]
         if xp.any((eig.p >= eig.n) & ~noiseless(eig)):
             raise NotApplicableError("it needs more rows than columns")
         p = sides(eig)[0]

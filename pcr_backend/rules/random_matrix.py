@@ -98,7 +98,7 @@ class TracyWidom(NoiseRule):
         if eig.matrix == "correlation":
             # Sample variances scatter by sqrt(2 / n), which raises a covariance matrix's bulk
             # edge. A correlation matrix lacks that part, so its edge is lower.
-            n, p = eig.n[..., None] - 1, xp.clip(eig.p[..., None], min=2.0)
+            n, p = eig.dof[..., None], xp.clip(eig.p[..., None], min=2.0)
             edge = xp.clip(edge / (1 + 2 * (1 - 2 / p) / xp.sqrt(n * p)), min=1.0)
         what = f"white noise's largest, at the {100 * self.alpha:g}% level"
         return unless_noiseless(eig, above(eig, edge * tail_means(eig), what))

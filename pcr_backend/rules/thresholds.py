@@ -91,7 +91,7 @@ class Kaiser(SpectralRule):
         level = level / eig.in_input_units(eig.xp.ones_like(level))
         if self.on == "covariance":
             return _at_or_above(eig, level, f"{self.threshold:g}")
-        return _at_or_above(eig, level / (eig.n[..., None] - 1), f"{self.threshold:g} / (n - 1)")
+        return _at_or_above(eig, level / eig.dof[..., None], f"{self.threshold:g} / (n - 1)")
 
 
 @dataclass(frozen=True)
