@@ -4,11 +4,14 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from decimal import Decimal
+from itertools import chain
 from numbers import Integral, Real
 from typing import Any
 
 import narwhals as nw
 import numpy as np
+
+from . import vectors
 
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__")
 
@@ -17,18 +20,47 @@ class Label(str):
     """The text of a column label that is no string, which scikit-learn takes for no name."""
 
 
-def unpack(frame: Any) -> tuple[np.ndarray, tuple[str, ...] | None, str]:
-    """Return a frame's values, its column names, and its library's name."""
+def unpack(frame: Any, first_row: int = 0) -> tuple[np.ndarray, tuple[str, ...] | None, str]:
+    """Return a frame's values, its column names, and its library's name.
+
+    A column ``v`` of vectors gives the columns ``v[0]``, ``v[1]`` and so on.
+    """
     table = _features(frame)
     labels: list[Any] = table.columns  # pandas numbers unnamed columns from 0
     names = None if labels == list(range(len(labels))) else tuple(map(_name, labels))
     values = _all_at_once(table)
     if values is None:
-        columns = [_numbers(table.get_column(label), kind) for label, kind in table.schema.items()]
-        values = np.empty(table.shape, _common_dtype(columns), order="F")
-        for index, column in enumerate(columns):
-            values[:, index] = column
+        columns = [_column(table.get_column(label), first_row) for label in labels]
+        values = _side_by_side(columns, len(table))
+        if any(column.ndim == 2 for column in columns):
+            names = tuple(chain.from_iterable(map(_names, labels, columns)))
     return values, names, table.implementation.value
+
+
+def _column(column: nw.Series[Any], first_row: int) -> np.ndarray:
+    """Return a column of numbers as shape (n,), and one of vectors as (n, length)."""
+    kind, name = column.dtype, f"Column {column.name!r}"
+    if kind in (nw.Array, nw.List):
+        if column.implementation.is_polars():
+            return vectors.from_polars(column.to_native(), name, first_row)
+        return vectors.from_arrow(column.to_arrow(), name, first_row)
+    if kind == nw.Object and vectors.holds_vectors(cells := column.to_numpy()):
+        return vectors.from_objects(cells, name, first_row)
+    return _numbers(column, kind)
+
+
+def _side_by_side(columns: list[np.ndarray], n: int) -> np.ndarray:
+    if len(columns) == 1 and columns[0].ndim == 2:
+        return columns[0]
+    panels = [column if column.ndim == 2 else column[:, None] for column in columns]
+    values = np.empty((n, sum(each.shape[1] for each in panels)), _common_dtype(columns), order="F")
+    return np.concatenate(panels, axis=1, out=values, casting="unsafe") if panels else values
+
+
+def _names(label: Any, column: np.ndarray) -> list[str]:
+    if column.ndim == 1:
+        return [_name(label)]
+    return [f"{label}[{index}]" for index in range(column.shape[1])]
 
 
 def _all_at_once(table: nw.DataFrame[Any]) -> np.ndarray | None:
@@ -66,7 +98,9 @@ def _features(frame: Any) -> nw.DataFrame[Any]:
         frame = arrow.Table.from_batches([frame])
     table = nw.from_native(frame)
     if isinstance(table, nw.LazyFrame):
-        raise TypeError("X is a lazy frame. Collect it, or pass an iterator over its batches.")
+        raise TypeError(
+            f"X is a lazy {type(frame).__name__}. Collect it, or pass an Arrow reader of its rows."
+        )
     if table.implementation.is_pandas():
         return table
     metadata = frame.schema.pandas_metadata if table.implementation.is_pyarrow() else None
@@ -90,9 +124,10 @@ def _numbers(column: nw.Series[Any], kind: Any) -> np.ndarray:
         values[~column.is_null().to_numpy()] = integers
         return values
     if kind.is_numeric():
+        floats = nw.Float32 if kind == nw.Float32 else nw.Float64
         if column.implementation.is_pandas():
-            return column.to_native().to_numpy("float64", na_value=np.nan)
-        return column.cast(nw.Float64).to_numpy()
+            return column.to_native().to_numpy(floats.__name__.lower(), na_value=np.nan)
+        return column.cast(floats).to_numpy()
     if kind in (nw.Object, nw.Unknown) or nulls == len(column):
         pairs = zip(column.to_list(), column.is_null().to_list(), strict=True)
         cells = [np.nan if null else cell for cell, null in pairs]
@@ -111,6 +146,8 @@ def _of_objects(cells: list[Any]) -> np.ndarray:
 
 
 def _common_dtype(columns: list[np.ndarray]) -> type:
+    if columns and all(column.dtype.kind == "f" for column in columns):
+        return np.result_type(*{column.dtype for column in columns}).type
     if any(column.dtype.kind == "f" for column in columns):
         return _floats_for(columns)
     least = min((int(column.min(initial=0)) for column in columns), default=0)
