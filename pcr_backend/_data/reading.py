@@ -1,13 +1,17 @@
 """From whatever the user passes to a `Table`, checked once and left where it is."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from numbers import Number
 from typing import Any
 
 import numpy as np
 
 from pcr_kernels import Array, backend_for, backend_on, is_sparse
 
+from . import vectors
+from .batched import frames_of, is_batched
+from .lazy import LazyArray, is_sliceable
 from .output import OutputSpec
 from .table import EPS32, EPS64, Table
 
@@ -34,31 +38,39 @@ def is_stream(x: Any) -> bool:
     """Whether ``x`` is an iterable of batches, and not one table."""
     if isinstance(x, tuple):
         return bool(x) and len(getattr(x[0], "shape", ())) >= 2
-    if isinstance(x, np.ndarray | list | str | bytes | dict) or _is_frame(x):
+    if isinstance(x, np.ndarray | list | str | bytes | Mapping) or _is_frame(x):
         return False
-    return isinstance(x, Iterable) and not hasattr(x, "shape")
+    return isinstance(x, Iterable) and not (hasattr(x, "shape") or hasattr(x, "__array__"))
 
 
-def read_array(x: Any, name: str = "X", *, device: Any = None, graph: bool = False) -> Table:
-    """Accept real numbers of any shape, in any container."""
+def read_array(
+    x: Any, name: str = "X", *, device: Any = None, graph: bool = False, first_row: int = 0
+) -> Table:
+    """Accept real numbers of any shape, in any container. ``first_row`` is for messages."""
     if isinstance(x, Table):
+        x = replace(x, first_row=first_row) if first_row else x
         return x if device is None else replace(x, backend=backend_on(device, x.backend, x.data))
     names = frames = None
     if type(x) is not np.ndarray:
-        if _is_frame(x):
+        if is_batched(x):  # targets or weights, which are small beside their rows
+            x = _collected(x, name)
+        elif _is_frame(x):
             from .frames import unpack
 
-            x, names, frames = unpack(x)
+            x, names, frames = unpack(x, first_row)
         elif is_stream(x):
             raise TypeError(
                 f"{name} must be one table here, not a stream: pass each batch in turn."
             )
         elif isinstance(x, np.ma.MaskedArray) and np.ma.is_masked(x):
             x = np.ma.filled(x.astype(np.result_type(x.dtype, np.float32)), np.nan)
+        elif is_sliceable(x):
+            x = LazyArray.of(x)
         elif not (hasattr(x, "__dlpack__") or is_sparse(x)):
             x = _as_array(x, name)
     if isinstance(x, np.ndarray) and x.dtype.kind in "OUS":
-        x = _numbers(x, name)
+        nested = vectors.holds_vectors(x)
+        x = vectors.from_objects(x, name, first_row) if nested else _numbers(x, name)
     own = backend_for(x)
     kind = own.dtype_name(x)
     if kind not in _DTYPES:
@@ -68,19 +80,36 @@ def read_array(x: Any, name: str = "X", *, device: Any = None, graph: bool = Fal
     backend, data = own.reader(x, graph=graph)
     if device is not None:
         backend = backend_on(device, backend, data)
-    return Table(
-        data, backend, OutputSpec(own, dtype if own.has_float64 else "float32", names, frames), eps
-    )
+    output = OutputSpec(own, dtype if own.has_float64 else "float32", names, frames)
+    return Table(data, backend, output, eps, first_row=first_row)
+
+
+def _collected(x: Any, name: str) -> np.ndarray:
+    return np.concat([read_array(frame, name).data for frame in frames_of(x)] or [np.empty(0)])
 
 
 def _as_array(x: Any, name: str) -> np.ndarray:
+    if (hasattr(x, "shape") and not hasattr(x, "__array__")) or isinstance(x, Mapping):
+        raise _unreadable(x, name)
     try:
-        return np.asarray(x)
+        array = np.asarray(x)
     except ValueError as error:
         raise ValueError(
             f"{name} is not a table: its items differ in shape. A list is read as one table. "
             "For a stream of batches, pass iter(batches) or a DataLoader."
         ) from error
+    if array.dtype == object and array.ndim == 0 and not isinstance(x, Number):
+        raise _unreadable(x, name)
+    return array
+
+
+def _unreadable(x: Any, name: str) -> TypeError:
+    kind = f"{type(x).__module__.partition('.')[0]}.{type(x).__name__}".removeprefix("builtins.")
+    return TypeError(
+        f"{name} is of type {kind}, which cannot be read as numbers. Pass an array (in memory, "
+        "h5py, zarr, xarray or Dask), a sparse matrix, a data frame, an Arrow dataset or reader, "
+        "or an iterable of batches. From a container, pick the array: file['x'] or adata.X."
+    )
 
 
 def _numbers(x: np.ndarray, name: str) -> np.ndarray:
@@ -92,10 +121,20 @@ def _numbers(x: np.ndarray, name: str) -> np.ndarray:
 
 
 def read_table(
-    x: Any, sample_weight: Any = None, *, device: Any = None, graph: bool = False
+    x: Any,
+    sample_weight: Any = None,
+    *,
+    device: Any = None,
+    graph: bool = False,
+    first_row: int = 0,
 ) -> Table:
     """Accept rows of shape (..., n, p), with their weights."""
-    table = read_array(x, device=device, graph=graph)
+    if is_batched(x):
+        raise TypeError(
+            f"X must be one table here, but a {type(x).__name__} is read in batches. "
+            "Collect it, or pass each batch in turn."
+        )
+    table = read_array(x, device=device, graph=graph, first_row=first_row)
     shape = table.shape
     if len(shape) < 2:
         raise ValueError(

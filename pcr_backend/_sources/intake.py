@@ -4,17 +4,19 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from math import isnan
-from typing import Any, Protocol, TypeVar
+from typing import Any, NoReturn, Protocol, TypeVar
 
+import numpy as np
+
+from .._data.batched import frames_of, is_batched
 from .._data.flags import check_flags
-from .._data.reading import is_stream, read_table
+from .._data.lazy import LazyArray
+from .._data.reading import is_stream, read_array, read_table
 from .._data.table import Table
-from .chunked import fold_blocks, is_dask
+from .chunked import EMPTY, fold_blocks, is_dask, is_reduced_by_dask
 from .missing import check_missing
 
 State = TypeVar("State")
-
-EMPTY = "The stream gave no batches. A generator can be read only once."
 
 
 class Reduction(Protocol[State]):
@@ -45,10 +47,19 @@ class Intake:
 
     def is_whole(self, x: Any) -> bool:
         """Whether ``x`` is one table, which can be read again. Any other source is reduced."""
-        return self.process_group is None and not (is_stream(x) or is_dask(x))
+        in_parts = is_stream(x) or is_batched(x) or is_reduced_by_dask(x)
+        return self.process_group is None and not in_parts
 
-    def table(self, x: Any, sample_weight: Any = None) -> Table:
-        return read_table(x, sample_weight, device=self.device)
+    def table(self, x: Any, sample_weight: Any = None, first_row: int = 0) -> Table:
+        """Read one table. An array on disk stays there, unless its gaps are to be filled."""
+        table = read_table(x, sample_weight, device=self.device, first_row=first_row)
+        if not isinstance(table.data, LazyArray):
+            return table
+        if self.progress:
+            from tqdm.auto import tqdm
+
+            table.data.reader.on_read = tqdm(unit="B", unit_scale=True).update
+        return replace(table, data=np.asarray(table.data)) if self.missing == "impute" else table
 
     def batch(self, x: Any, sample_weight: Any = None, first_row: int = 0) -> Table:
         """Read rows that are only part of the data. ``first_row`` is their place, for messages."""
@@ -56,8 +67,21 @@ class Intake:
             raise ValueError(
                 "missing='impute' needs the whole table. A stream takes missing='drop'."
             )
-        table = self.table(x, sample_weight)
-        return replace(table, first_row=first_row) if first_row else table
+        return replace(self, progress=False).table(x, sample_weight, first_row)
+
+    def extend(
+        self,
+        reduction: Reduction[State],
+        state: State | None,
+        x: Any,
+        sample_weight: Any = None,
+        *labels: Any,
+    ) -> State:
+        """Add one table to ``state``, wherever its rows are. This is ``partial_fit``."""
+        if not (is_dask(x) or is_batched(x)):
+            return reduction.add(state, self.batch(x, sample_weight), *labels)
+        added = self.reduce(reduction, x, sample_weight, *labels)
+        return added if state is None else reduction.join(state, added)
 
     def reduce(
         self, reduction: Reduction[State], x: Any, sample_weight: Any = None, *labels: Any
@@ -81,6 +105,9 @@ class Intake:
         if is_dask(x):
             leaf = partial(replace(self, process_group=None)._block, reduction)
             return fold_blocks(leaf, reduction.join, x, sample_weight, *labels)
+        if is_batched(x):
+            frames = _with_progress(frames_of(x), self.progress)
+            return self._in_turn(reduction, _with_values(frames, sample_weight, *labels))
         if not is_stream(x):
             return reduction.add(None, self.batch(x, sample_weight), *labels)
         if sample_weight is not None:
@@ -89,16 +116,23 @@ class Intake:
             )
         if any(label is not None for label in labels):
             raise ValueError("A stream's batches carry their own targets, as (x, y).")
+        unweighted = ((rows, None, *own) for rows, *own in batches(x, self.progress))
+        return self._in_turn(reduction, unweighted)
+
+    def _in_turn(
+        self, reduction: Reduction[State], stream: Iterable[tuple[Any, ...]]
+    ) -> State | None:
+        """Reduce batches of the form ``(x, weights, *labels)``."""
         state, seen = None, 0
-        for rows, *own_labels in batches(x, self.progress):
-            batch = self.batch(rows, None, seen)
-            state, seen = reduction.add(state, batch, *own_labels), seen + batch.shape[-2]
+        for rows, weights, *labels in stream:
+            batch = self.batch(rows, weights, seen)
+            state, seen = reduction.add(state, batch, *labels), seen + batch.shape[-2]
         return state
 
     def _block(
         self, reduction: Reduction[State], start: float, x: Any, weights: Any, *labels: Any
     ) -> State:
-        """Reduce one block of a Dask array. ``start`` is NaN where the chunk sizes are unknown."""
+        """Reduce one of Dask's blocks. ``start`` is NaN where the chunk sizes are unknown."""
         if not isnan(start):
             return reduction.add(None, self.batch(x, weights, int(start)), *labels)
         try:
@@ -107,13 +141,36 @@ class Intake:
             raise ValueError(f"In one block: {error}") from None
 
 
+def _with_values(frames: Iterable[Any], *columns: Any) -> Iterator[tuple[Any, ...]]:
+    """Yield each frame with its share of the ``columns``, which are None or have a value a row."""
+    arrays = [None if each is None else read_array(each, "y or sample_weight") for each in columns]
+    shapes, seen = [each.shape for each in arrays if each], 0
+
+    def refuse(shape: tuple[int, ...], rows: str) -> NoReturn:
+        raise ValueError(f"One value a row is needed for X's {rows}, but shape {shape} was given.")
+
+    for frame in frames:
+        cut = slice(seen, seen := seen + len(frame))
+        for shape in shapes:
+            if shape[:1] < (seen,):
+                refuse(shape, f"{seen} or more rows")
+        yield frame, *(each and each.data[cut, ...] for each in arrays)
+    for shape in shapes:
+        if shape[:1] != (seen,):
+            refuse(shape, f"{seen} rows")
+
+
+def _with_progress(stream: Iterable[Any], progress: bool) -> Iterable[Any]:
+    if not progress:
+        return stream
+    from tqdm.auto import tqdm
+
+    return tqdm(stream, unit="batch")
+
+
 def batches(stream: Iterable[Any], progress: bool) -> Iterator[tuple[Any, ...]]:
     """Yield each batch as ``(x, ...)``, whether it came bare or with its labels."""
-    if progress:
-        from tqdm.auto import tqdm
-
-        stream = tqdm(stream, unit="batch")
-    for batch in stream:
+    for batch in _with_progress(stream, progress):
         if isinstance(batch, dict):
             raise TypeError(
                 f"A batch is a dict with the keys {list(batch)}. Pick the features out of it: "

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from ..._data.batched import is_batched
+from ..._data.reading import read_array
 from ..._data.table import Table, check_like
 from ..._sources.chunked import is_dask
 from ..._sources.intake import Intake
@@ -27,14 +29,17 @@ class ToFoldMoments:
     edges: np.ndarray | None = None  # where each fold starts, if the number of rows is known
 
     def read(self, intake: Intake, x: Any, y: Any, sample_weight: Any) -> FoldMoments:
-        """Reduce a source. A Dask array gets the folds that the same table in memory would."""
-        if not is_dask(x):
+        """Reduce a source. One of known length gets the folds that it would in memory."""
+        if is_batched(x) and y is not None and intake.process_group is None:
+            y = read_array(y, "y").data
+            n = y.shape[0] if y.ndim else 0  # which is checked against the rows as they come
+        elif is_batched(x) or not is_dask(x):
             return intake.reduce(self, x, sample_weight, y)
-        if y is None or x.ndim != 2 or isnan(x.shape[0]):
+        elif y is None or x.ndim != 2 or isnan(n := x.shape[0]):
             raise ValueError(
                 "PCR needs y, and a Dask array of a known shape (n, p): call compute_chunk_sizes()."
             )
-        edges = consecutive_edges(x.shape[0], self.n_folds)
+        edges = consecutive_edges(n, self.n_folds)
         total = intake.reduce(replace(self, edges=edges), x, sample_weight, y)
         in_order = self.n_folds > 1 and intake.process_group is None
         return total.in_order(np.diff(edges).tolist()) if in_order else total
