@@ -10,6 +10,7 @@ from torch.nn.functional import linear
 
 from pcr_kernels import Array, backend_for
 
+from ._data.batched import is_batched
 from ._data.flags import check_flags
 from ._data.reading import is_stream
 from ._models.projection import Projection
@@ -149,15 +150,15 @@ class PCA(nn.Module):
         tensor([6.0000, 1.5000])
         """
         check_flags(scale=self.scale, whiten=self.whiten, progress=progress)
-        if is_stream(tuple(x[:1]) if isinstance(x, list) else x):
-            x = (_as_rows(batch) for batch, *_ in batches(x, progress))
+        if is_stream(tuple(x[:1]) if isinstance(x, list) else x) and not is_batched(x):
+            x = (_as_rows(batch) for batch, *_ in batches(x, False))
         elif getattr(x, "ndim", 0) > 2:
             if tuple(getattr(sample_weight, "shape", ())) == tuple(x.shape[:-1]):
                 sample_weight = sample_weight.reshape(-1)
             x = _as_rows(x)
         device = self.fit_device or (self.weight.device if self.weight.is_cuda else None)
         source, _ = open_source(
-            Intake("error", device, False, process_group), x, sample_weight, None, "PCA.fit"
+            Intake("error", device, progress, process_group), x, sample_weight, None, "PCA.fit"
         )
         choice = read_choice(self.n_components)
         model = Projection.fit(

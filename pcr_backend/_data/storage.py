@@ -14,6 +14,8 @@ import numpy as np
 
 from pcr_kernels import Array, Backend, host, is_sparse, on_gpu, scipy_sparse, spans
 
+from .lazy import LazyArray
+
 #: From a namespace and some cells to a mark for each. It must be false for 0.
 CellTest = Callable[[Any, Array], Array]
 
@@ -155,5 +157,14 @@ class SparseStorage(Storage):
         return passes if passes >= 25 else 0
 
 
+class LazyStorage(Storage):
+    """Dense rows on disk."""
+
+    def take(self, rows: np.ndarray) -> Array:
+        return self.data[..., rows, :]  # still unread: they may be nearly all the rows
+
+
 def storage_of(data: Array, backend: Backend, dtype: str) -> Storage:
+    if isinstance(data, LazyArray):
+        return LazyStorage(data, backend, dtype)
     return (SparseStorage if is_sparse(data) else Storage)(data, backend, dtype)

@@ -206,8 +206,9 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[RunningMo
         array([6. , 1.5])
         """
         before = self._state.source if self.__sklearn_is_fitted__() else None
-        batch = Intake(self.missing, self.device).batch(X, sample_weight)
-        return self._defer(ToMoments(self.missing, "PCA.partial_fit").add(before, batch))
+        intake = Intake(self.missing, self.device)
+        reduction = ToMoments(self.missing, "PCA.partial_fit")
+        return self._defer(intake.extend(reduction, before, X, sample_weight))
 
     def merge(self, other: "PCA") -> Self:
         """Add the rows that another fit has seen, perhaps in another process.

@@ -197,8 +197,8 @@ class PCR(MultiOutputMixin, RegressorMixin, Estimator[FoldMoments, Regression]):
         442
         """
         before = self._state.source if self.__sklearn_is_fitted__() else None
-        batch = Intake(self.missing, self.device).batch(X, sample_weight)
-        return self._defer(self._reduction(before).add(before, batch, y, fold_ids))
+        intake, reduction = Intake(self.missing, self.device), self._reduction(before)
+        return self._defer(intake.extend(reduction, before, X, sample_weight, y, fold_ids))
 
     def merge(self, other: "PCR") -> Self:
         """Add the rows that another fit has seen, perhaps in another process, after this one's.
