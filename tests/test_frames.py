@@ -184,6 +184,11 @@ def test_a_pandas_index_in_arrow_is_no_feature(index, convert):
     assert pcr.spectrum(table.select(NAMES[:2])).n_features == 2
 
 
+def test_a_pandas_index_is_no_feature_in_a_stack_of_frames():
+    table = pa.table(pd.DataFrame(X, columns=NAMES, index=INDEXES["shuffled"]))
+    assert pcr.spectrum(table.to_batches(30)).n_features == len(NAMES)
+
+
 def test_an_unnamed_index_is_no_feature_in_polars_either():
     table = pl.from_arrow(pa.table(pd.DataFrame(X, columns=NAMES, index=INDEXES["shuffled"])))
     assert pcr.spectrum(table).feature_names == tuple(NAMES)

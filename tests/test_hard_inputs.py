@@ -82,7 +82,7 @@ def test_64_bit_integers_keep_their_last_digits(lib, shape, base, spread):
     assert weighted.score(x) == pytest.approx(pcr.PCA(2).fit(small).score(small))
 
 
-@pytest.mark.parametrize("dtype", ["uint64", "longdouble"])
+@pytest.mark.parametrize("dtype", ["uint64", "longdouble", "object"])
 def test_other_dtypes_wider_than_float64(dtype):
     small = np.random.default_rng(0).integers(0, 200, (500, 3))
     x = small.astype(dtype) + np.array(2**63 + 2**40, dtype)

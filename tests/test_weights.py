@@ -76,3 +76,18 @@ def test_a_column_that_is_zero_but_in_a_held_out_row(lib, shape):
     x[3, 5] = 16
     assert_close(without.fit(lib(x), y).cv_rmse_, expected, rtol=1e-8, atol=1e-12)
     assert pcr.PCR(scale=True).fit(lib(x), y).n_components_ >= 2
+
+
+@pytest.mark.parametrize("size", [1e-320, 1e200])
+def test_weights_out_of_range_are_refused(size):
+    with pytest.raises(ValueError, match="1e-300 to 1e100"):
+        pcr.PCA(1).fit(np.eye(4), sample_weight=np.full(4, size))
+
+
+@needs_float64
+@pytest.mark.parametrize("size", [1e30, 1e100])
+def test_heavy_weights_leave_the_shares_of_variance(lib, size):
+    x = (np.random.default_rng(0).normal(size=(300, 400)) * 1e6 / np.arange(1, 401)).astype("f")
+    heavy = pcr.PCA(2, solver="iterative").fit(lib(x), sample_weight=np.full(300, size))
+    shares = pcr.PCA(2).fit(x).explained_variance_ratio_
+    assert_close(heavy.explained_variance_ratio_, shares, rtol=1e-3)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from numbers import Number
+from numbers import Integral, Number
 from typing import Any
 
 import numpy as np
@@ -91,6 +91,8 @@ def _collected(x: Any, name: str) -> np.ndarray:
 def _as_array(x: Any, name: str) -> np.ndarray:
     if (hasattr(x, "shape") and not hasattr(x, "__array__")) or isinstance(x, Mapping):
         raise _unreadable(x, name)
+    if isinstance(x, list) and x and _is_frame(x[0]):  # a stack, whose indexes are no features
+        x = [read_array(frame, name).data for frame in x]
     try:
         array = np.asarray(x)
     except ValueError as error:
@@ -117,7 +119,8 @@ def _numbers(x: np.ndarray, name: str) -> np.ndarray:
         if isinstance(cell, str | bytes):
             where = f" in column {place[-1]}" if x.ndim > 1 else ""
             raise ValueError(f"{name} holds text{where} ({str(cell)!r}), and numbers are needed.")
-    return x.astype(np.float64)
+    long = any(isinstance(cell, Integral) and abs(int(cell)) >= 2**53 for cell in x.flat)
+    return x.astype(np.longdouble if long else np.float64)
 
 
 def read_table(
@@ -158,7 +161,12 @@ def _read_weights(sample_weight: Any, table: Table) -> Array:
             f"sample_weight has shape {given.shape}, but X needs one weight a row: {wanted}."
         )
     with backend.guard():
-        weights = backend.put(given.data)
-        if not backend.xp.all(backend.xp.isfinite(weights) & (weights >= 0)):
-            raise ValueError("sample_weight cannot be negative, NaN or infinite.")
-        return backend.xp.broadcast_to(weights, wanted)
+        xp, weights = backend.xp, backend.put(given.data)
+        # Beyond these bounds, a weighted sum of squares leaves the range of float64.
+        too_small = xp.any(weights > 0) & xp.all(weights < 1e-300)
+        if too_small | ~xp.all((weights >= 0) & (weights <= 1e100)):
+            raise ValueError(
+                "sample_weight cannot be negative, NaN or infinite, and its largest value must "
+                "be 0 or from 1e-300 to 1e100."
+            )
+        return xp.broadcast_to(weights, wanted)

@@ -11,6 +11,8 @@ from pcr_kernels import Array, scipy_sparse, spans
 from .scaling import Scaling
 from .table import Table
 
+_FLOAT32_WEIGHT = 1e12  # past this total, weighted squares could overflow float32
+
 
 class CentredRows:
     """A table cut along one side into panels, each of shape (..., a few, `side`).
@@ -33,14 +35,15 @@ class CentredRows:
     ) -> None:
         backend, xp, unit = table.backend, table.backend.xp, scaling.moments.unit
         self.table, self.scaling, self.backend, self.wide = table, scaling, backend, wide
-        self.dtype = dtype = dtype if unit is None else "float64"
+        local = scaling.on_host
+        heavy = (local.moments.count > _FLOAT32_WEIGHT).any()
+        self.dtype = dtype = "float64" if heavy or unit is not None else dtype
         *batch, n, p = table.shape
         self.length, self.side = (p, n) if wide else (n, p)
         self._cells = prod(batch) * self.side
         nearest, rest = scaling.centring(dtype)
         self._shift = nearest[..., None, :]
         # Each of these costs a pass over every panel, so it is left out where it changes nothing.
-        local = scaling.on_host
         negligible = local.deviation * (6e-8 if dtype == "float32" else 1e-14)
         matters = (abs(local.centring(dtype)[1]) > negligible).any()
         self._rest = backend.put(rest, dtype)[..., None, :] if matters else None
