@@ -1,13 +1,11 @@
 """Measure the retention rules: ``python -m benchmarks rules [speed | accuracy]``."""
 
 import argparse
-import runpy
 import time
 import warnings
 from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from statistics import median
 from typing import Any
 
@@ -16,8 +14,9 @@ from sklearn import decomposition
 
 import pcr_backend as pcr
 
+from . import known_rank
+
 Work = Callable[[], Any]
-KNOWN_RANK = Path(__file__).parents[2] / "shared" / "known_rank.py"
 #: The shapes on which ``auto`` is timed, and the most it should take over a fit of fixed share.
 FITS = (
     (4_000_000, 32, "float32", 1.5),
@@ -108,11 +107,8 @@ def speed(only: str) -> None:
 
 def accuracy(seed: int, per_family: int) -> None:
     """Print how often each rule gives exactly the planted count, on the correlation matrix."""
-    if not KNOWN_RANK.exists():
-        print(f"The accuracy table needs the generator of tables at {KNOWN_RANK}.")
-        return
     right: dict[str, dict[str, list[bool]]] = defaultdict(lambda: defaultdict(list))
-    for family, k, x in runpy.run_path(str(KNOWN_RANK))["cases"](seed, per_family):
+    for family, k, x in known_rank.cases(seed, per_family):
         found = pcr.spectrum(x, scale=True)
         for name, rule in pcr.rules.RULES.items():
             if not rule.needs_rows:

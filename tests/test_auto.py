@@ -1,4 +1,3 @@
-import runpy
 import tracemalloc
 import warnings
 from collections import defaultdict
@@ -8,8 +7,9 @@ import pytest
 from scipy.signal import lfilter
 
 import pcr_backend as pcr
+from benchmarks import known_rank
 
-from .support import ROOT, assert_close, low, reference, to_numpy, with_spectrum
+from .support import assert_close, low, reference, to_numpy, with_spectrum
 
 auto = pcr.rules.Auto()
 
@@ -21,11 +21,8 @@ def uneven(n, p, k, seed=0):
 
 
 def test_accuracy_on_tables_of_known_rank(lib):
-    source = ROOT.parent / "shared" / "known_rank.py"
-    if not source.exists():
-        pytest.skip("the generator of tables, ../shared/known_rank.py, is absent")
     right = defaultdict(list)
-    for family, k, x in runpy.run_path(str(source))["cases"](seed=11, per_family=20):
+    for family, k, x in known_rank.cases(seed=11, per_family=20):
         right[family].append(auto(lib(x), scale=True).n_components == k)
     scores = [np.mean(each) for each in right.values()]
     assert min(scores) >= 0.9
