@@ -10,16 +10,22 @@ import pytest
 
 from pcr_kernels import backend_for
 
+from .answers.tables import SHIPPED, checksum
 from .devices import DEVICE, HAS_FLOAT64, KIND
 
 ROOT = Path(__file__).parents[1]
-REFERENCE = ROOT.parent / "shared" / "reference"
 needs_float64 = pytest.mark.skipif(not HAS_FLOAT64, reason="the device has no float64")
 needs_autocast = pytest.mark.skipif(KIND == "apple", reason="the simulated MPS has no autocast")
-TABLES = [
-    *("bfi", "crime", "diabetes_raw", "diabetes_scaled", "gasoline", "harman74"),
-    *("holzinger_swineford", "longley", "mtcars", "varespec", "wine"),
+#: Real tables that are not ours to ship. Where the folder exists, they are further cases.
+REFERENCE = ROOT.parent / "shared" / "reference"
+UNSHIPPED = [
+    *("bfi", "crime", "gasoline", "harman74"),
+    *("holzinger_swineford", "longley", "mtcars", "varespec"),
 ]
+ANSWERED = [*SHIPPED, *(UNSHIPPED if REFERENCE.is_dir() else [])]
+TABLES = [name for name in ANSWERED if name in UNSHIPPED]  # those that have a CSV file
+#: The published eigenvalues of the correlations of seven crime rates in the 50 US states (SAS).
+CRIME = [4.11495951, 1.23872183, 0.72581663, 0.31643205, 0.25797446, 0.22203947, 0.12405606]
 
 
 class Library:
@@ -98,8 +104,28 @@ def truth(x, scale=False):
     return singular**2 / (len(x) - 1), vectors * np.sign(largest)
 
 
+def like_crime():
+    """Fifty simulated rows, in mixed units, whose correlations have the eigenvalues `CRIME`."""
+    from scipy.stats import random_correlation
+
+    matrix = random_correlation.rvs(np.multiply(CRIME, 7 / sum(CRIME)), random_state=0)
+    white = with_spectrum(np.ones(7), 50)
+    return (white @ np.linalg.cholesky(matrix).T + 3) * np.geomspace(4, 700, 7)
+
+
+def present(*names):
+    """The names, less those of unshipped tables that this checkout lacks."""
+    return [name for name in names if name in ANSWERED or name not in UNSHIPPED]
+
+
 def reference(name):
-    """A real table's features and target, and what other programs answer on it."""
+    """A table's features and target, and what other programs answer on it: see `answers`."""
+    if name in SHIPPED:
+        x, y = SHIPPED[name]()
+        expected = json.loads((ROOT / "tests" / "answers" / f"{name}.json").read_text())
+        same = checksum(x, y) == pytest.approx(expected["checksum"], rel=1e-12)
+        assert same, f"{name} is no longer the table that its stored answers are about"
+        return x, y, expected
     if not REFERENCE.is_dir():
         pytest.skip("the reference tables are not ours to ship, and ../shared/reference is absent")
     expected = json.loads((REFERENCE / "expected" / f"{name}.json").read_text())

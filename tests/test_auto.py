@@ -9,7 +9,7 @@ from scipy.signal import lfilter
 import pcr_backend as pcr
 from benchmarks import known_rank
 
-from .support import assert_close, low, reference, to_numpy, with_spectrum
+from .support import assert_close, low, present, reference, to_numpy, with_spectrum
 
 auto = pcr.rules.Auto()
 
@@ -29,21 +29,25 @@ def test_accuracy_on_tables_of_known_rank(lib):
     assert np.mean(scores) >= 0.97
 
 
-@pytest.mark.parametrize(
-    ("name", "accepted"),
-    {
-        "bfi": (5, 6),
-        "holzinger_swineford": (3,),
-        "harman74": (4, 5),
-        "crime": (1, 2),
-        "diabetes_raw": (3, 4),
-    }.items(),
-)
-def test_accepted_counts_of_real_tables(lib, dtype, name, accepted):
+ACCEPTED = {
+    "survey": (4,),
+    "battery_matrix": (3,),
+    "diabetes_raw": (3, 4),
+    "bfi": (5, 6),
+    "holzinger_swineford": (3,),
+    "harman74": (4, 5),
+    "crime": (1, 2),
+}
+
+
+@pytest.mark.parametrize("name", present(*ACCEPTED))
+def test_accepted_counts(lib, dtype, name):
     x, _, expected = reference(name)
     x = lib(x, dtype)
-    given = x if name != "harman74" else pcr.Spectrum.from_covariance(x, expected["n"])
-    assert auto(given).n_components in accepted
+    given = x
+    if expected["kind"] == "correlation_matrix":
+        given = pcr.Spectrum.from_covariance(x, expected["n"])
+    assert auto(given).n_components in ACCEPTED[name]
 
 
 @pytest.mark.parametrize("shape", [(3000, 768, 100), (300, 768, 100), (2000, 200, 120)])

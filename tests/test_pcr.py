@@ -18,7 +18,7 @@ from sklearn.model_selection import (
 
 import pcr_backend as pcr
 
-from .support import assert_close, low, needs_float64, reference, to_numpy
+from .support import assert_close, low, needs_float64, present, reference, to_numpy
 
 
 def problem(n=120, p=8, targets=None, noise=0.5, seed=0):
@@ -67,13 +67,18 @@ def test_scaled_diabetes_counts(lib, dtype):
     assert all(lib.holds(each, dtype) for each in results)
 
 
-@pytest.mark.parametrize("name", ["diabetes_raw", "gasoline", "longley", "mtcars"])
+@pytest.mark.parametrize(
+    "name",
+    present(
+        "diabetes_raw", "diabetes_scaled", "spectra", "trends", "gasoline", "longley", "mtcars"
+    ),
+)
 @pytest.mark.parametrize("scale", [False, True])
 @pytest.mark.parametrize("cv", [10, "loo"])
 def test_agrees_with_pls(lib, name, scale, cv):
     x, y, expected = reference(name)
     if cv == "loo" and len(x) > 100 and lib.name != "numpy":
-        x, y, expected = reference("mtcars")
+        x, y, expected = reference("trends")
     most, theirs = expected["pcr"]["ncomp"], expected["pcr"]["scaled" if scale else "unscaled"]
     model = pcr.PCR("one_sigma", cv=cv, scale=scale, max_components=most).fit(lib(x), lib(y))
     validated, first = theirs["loo" if cv == "loo" else "cv10"], int(cv != "loo")
@@ -100,10 +105,10 @@ def exact_least_squares(x, y):
 
 
 @pytest.mark.parametrize("scale", [False, True])
-@pytest.mark.parametrize("table", ["longley", 1, 10, 100])
+@pytest.mark.parametrize("table", [*present("trends", "longley"), 1, 10, 100])
 @needs_float64
 def test_every_component_gives_least_squares(lib, scale, table):
-    if table == "longley":
+    if isinstance(table, str):
         x, y, _ = reference(table)
     else:
         t = np.linspace(0, 1, 60)

@@ -5,9 +5,17 @@ from sklearn.datasets import load_diabetes
 import pcr_backend as pcr
 from pcr_backend import rules
 
-from .support import TABLES, assert_close, reference, to_numpy, with_spectrum
+from .support import (
+    ANSWERED,
+    CRIME,
+    assert_close,
+    like_crime,
+    present,
+    reference,
+    to_numpy,
+    with_spectrum,
+)
 
-CRIME = [4.11495951, 1.23872183, 0.72581663, 0.31643205, 0.25797446, 0.22203947, 0.12405606]
 COUNTS = {
     "broken_stick": 1,
     "kaiser": 2,
@@ -33,8 +41,9 @@ def test_crime_from_its_eigenvalues(lib, dtype):
     assert_close(to_numpy(rules.Variance()(found).observed)[[1, 3]], [0.76, 0.91], atol=5e-3)
 
 
-def test_crime_from_its_rows(lib, dtype):
-    x = lib(reference("crime")[0], dtype)
+@pytest.mark.parametrize("name", present("simulated", "crime"))
+def test_crime_from_its_rows(lib, dtype, name):
+    x = lib(like_crime() if name == "simulated" else reference(name)[0], dtype)
     tolerance = 1e-8 if dtype == "float64" else 1e-6
     assert_close(pcr.spectrum(x, scale=True).eigenvalues, CRIME, atol=tolerance)
     assert counts(x, scale=True) == COUNTS
@@ -58,7 +67,7 @@ def test_the_small_example_of_the_diabetes_paper(lib):
     assert rules.Kaiser()(found).n_components == 1
 
 
-@pytest.mark.parametrize("name", TABLES)
+@pytest.mark.parametrize("name", ANSWERED)
 @pytest.mark.parametrize("matrix", ["correlation", "covariance"])
 def test_counts_agree_with_r(lib, name, matrix):
     x, _, expected = reference(name)

@@ -6,7 +6,7 @@ import pytest
 import pcr_backend as pcr
 from pcr_kernels import host
 
-from .support import TABLES, assert_close, centred, low, reference, to_numpy, truth, with_spectrum
+from .support import ANSWERED, assert_close, centred, low, reference, to_numpy, truth, with_spectrum
 
 VALUE = {"float32": 1e-5, "float64": 1e-12}
 VECTOR = {"float32": 1e-4, "float64": 1e-10}
@@ -149,7 +149,7 @@ def test_loadings_as_correlations(lib):
     assert_close(pcr.spectrum(lib(x)).loadings(2, kind="correlations"), expected, atol=1e-12)
 
 
-@pytest.mark.parametrize("name", TABLES)
+@pytest.mark.parametrize("name", ANSWERED)
 @pytest.mark.parametrize("matrix", ["correlation", "covariance"])
 def test_agrees_with_r(lib, name, matrix):
     x, _, expected = reference(name)

@@ -1,0 +1,1 @@
+"""Other programs' answers on tables that every clone has. See README.md."""
