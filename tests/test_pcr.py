@@ -86,9 +86,10 @@ def test_agrees_with_pls(lib, name, scale, cv):
     assert model.cv_choices_["min_cv"] == validated["k_minimum"]
     assert model.n_components_ == validated["k_onesigma"]
     assert_close(model.train_r2_, theirs["train_r2_from_k0"], atol=1e-8)
+    floor = 1e-9 if name == "spectra" else 1e-12  # its coefficients, of order 1, pass through 0
     for each in theirs["coefficients"]:
         coef, intercept = model.coefficients(each["k"])
-        assert_close(coef, each["coef_original_units"], rtol=1e-8, atol=1e-12)
+        assert_close(coef, each["coef_original_units"], rtol=1e-8, atol=floor)
         assert_close(intercept, each["intercept"], rtol=1e-8)
         assert_close(model.predict(lib(x[:5]), each["k"]), each["fitted_first_5"], rtol=1e-8)
 
