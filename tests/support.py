@@ -23,7 +23,6 @@ UNSHIPPED = [
     *("holzinger_swineford", "longley", "mtcars", "varespec"),
 ]
 ANSWERED = [*SHIPPED, *(UNSHIPPED if REFERENCE.is_dir() else [])]
-TABLES = [name for name in ANSWERED if name in UNSHIPPED]  # those that have a CSV file
 #: The published eigenvalues of the correlations of seven crime rates in the 50 US states (SAS).
 CRIME = [4.11495951, 1.23872183, 0.72581663, 0.31643205, 0.25797446, 0.22203947, 0.12405606]
 
@@ -126,8 +125,6 @@ def reference(name):
         same = checksum(x, y) == pytest.approx(expected["checksum"], rel=1e-12)
         assert same, f"{name} is no longer the table that its stored answers are about"
         return x, y, expected
-    if not REFERENCE.is_dir():
-        pytest.skip("the reference tables are not ours to ship, and ../shared/reference is absent")
     expected = json.loads((REFERENCE / "expected" / f"{name}.json").read_text())
     with (REFERENCE / expected["file"]).open() as file:
         rows = list(csv.DictReader(file))

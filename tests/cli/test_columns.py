@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from ..support import REFERENCE, TABLES, assert_close, reference
+from ..support import ANSWERED, REFERENCE, assert_close, reference
 from .conftest import NAMES, VALUES, read, records, write
 
 SHUFFLED = np.random.default_rng(0).permutation(60)
@@ -104,14 +104,19 @@ def test_repeated_names_and_constant_columns_are_told_apart(pcr):
     assert sum(fields["eigenvalues"]) == pytest.approx(4)
 
 
-@pytest.mark.parametrize("name", TABLES)
-def test_real_tables_give_the_eigenvalues_of_r(pcr, name):
-    _, _, expected = reference(name)
+@pytest.mark.parametrize("name", ANSWERED)
+def test_tables_give_the_eigenvalues_of_r(pcr, name):
+    x, _, expected = reference(name)
+    if "file" in expected:
+        path = REFERENCE / expected["file"]
+    else:
+        names = [f"item_{index}" for index in range(expected["p"])]
+        path, expected = write([names, *x.tolist()]), expected | {"features": names, "target": None}
     options = ["--exclude", expected["target"]] if expected["target"] else []
     if expected["kind"] == "correlation_matrix":
-        assert "--n-samples" in pcr.error(REFERENCE / expected["file"])
+        assert "--n-samples" in pcr.error(path)
         options = ["--n-samples", expected["n"]]
-    fields = pcr(REFERENCE / expected["file"], *options)
+    fields = pcr(path, *options)
     assert (fields["features"], fields["n_samples"]) == (expected["features"], expected["n"])
     values = expected["eigenvalues"]["correlation"]
     assert_close(fields["eigenvalues"][: len(values)], values, atol=1e-11 * values[0])

@@ -16,7 +16,7 @@ from sklearn.datasets import load_diabetes, load_wine
 import pcr_backend
 from pcr_kernels import backend_for
 
-from ..support import REFERENCE, ROOT, assert_close, centred, low, reference, truth
+from ..support import REFERENCE, ROOT, assert_close, centred, like_crime, low, present, truth
 from .conftest import NAMES, VALUES, WINE, read, records, write
 
 
@@ -74,9 +74,12 @@ def test_another_device_gives_the_same_files(pcr, monkeypatch):
     assert_close(numbers("other.csv"), numbers("cpu.csv"), atol=1e-6)
 
 
-def test_the_crime_table_gives_the_published_counts_and_a_plot(pcr):
-    reference("crime")
-    fields = pcr(REFERENCE / "data" / "crime.csv", "--plot", "scree.png")
+@pytest.mark.parametrize("name", present("simulated", "crime"))
+def test_the_crime_table_gives_the_published_counts_and_a_plot(pcr, name):
+    path = REFERENCE / "data" / "crime.csv"
+    if name == "simulated":
+        path = write([list("abcdefg"), *like_crime().tolist()])
+    fields = pcr(path, "--plot", "scree.png")
     published = {"broken_stick": 1, "kaiser": 2, "jolliffe": 3, "elbow": 2, "acceleration": 1}
     assert (published | {"scree": 4, "variance": 4}).items() <= fields["rules"].items()
     assert imread("scree.png").shape[1] > 1500
