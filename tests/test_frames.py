@@ -88,7 +88,7 @@ def test_a_report_names_the_column_whose_units_dominate(library, frame):
 
 
 def test_output_frames_keep_the_index():
-    given = pd.DataFrame(X, columns=NAMES, index=[f"cask {index}" for index in range(60)])
+    given = pd.DataFrame(X.copy(), [f"cask {index}" for index in range(60)], NAMES)
     given.iloc[3, 1] = np.nan
     scores = pcr.PCA(2, missing="drop").set_output(transform="pandas").fit_transform(given)
     assert scores.index.equals(given.index)

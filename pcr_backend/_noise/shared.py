@@ -113,7 +113,7 @@ def _scaled_fit(eig: Decomposition, scaling: Scaling, noise: Array, repeats: Arr
 
 
 def _with_values(eig: Decomposition, values: Array, rank: Array, p: Array) -> Decomposition:
-    """Return a decomposition on the host, with these eigenvalues and the vectors of ``found``."""
+    """Return a decomposition on the host, with these eigenvalues and the vectors of ``eig``."""
     local = eig.on_host
     values = np.where((local.positions <= rank[..., None]) & (values > 0), values, 0.0)
     return replace(

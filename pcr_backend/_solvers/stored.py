@@ -23,7 +23,7 @@ class StoredBasis:
 
 
 def stored(eig: Decomposition, vectors: Array) -> Decomposition:
-    """Return ``found`` with the leading ``vectors``, or with all if the moments lack the rest."""
+    """Return ``eig`` with the leading ``vectors``, or with all if the moments lack the rest."""
     assert eig.scaling is not None
     if eig.reread and not isinstance(eig.basis, StoredBasis):
         vectors = eig.vectors(eig.values.shape[-1])
