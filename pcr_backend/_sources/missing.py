@@ -68,11 +68,11 @@ def apply(
         incomplete = table.incomplete_rows()
         if not incomplete.any():
             return function(table)
-        zeroed = _zeroed(table)
         if imputer is not None:
+            table.check_bounded()
             _check_fillable(table)
             return function(imputer.fill(table))
-        output = table.output.backend
+        output, zeroed = table.output.backend, _zeroed(table)
         return output.xp.where(
             table.output.array(incomplete[..., None], "bool"), np.nan, function(zeroed)
         )
@@ -139,12 +139,12 @@ def _impute(table: Table, k: int | None) -> tuple[Table, Imputer]:
 
 def _mean_filled(table: Table) -> Table:
     _check_fillable(table)
-    backend, xp, zeroed = table.backend, table.backend.xp, _zeroed(table)
+    backend, xp, zeroed = table.backend, table.backend.xp, table.storage.without_nan()
     gaps = xp.isnan(backend.put(table.data, table.output.dtype))
     weights = row_weights(table)
     counts = weights @ backend.put(~gaps)
     for column in np.flatnonzero(backend.to_numpy(counts == 0))[:1]:
         raise ValueError(f"X has no value at all in {table.output.column(column)}. Drop it first.")
-    mean = backend.put(weights @ backend.put(zeroed.data) / counts, table.output.dtype)
-    data = xp.where(gaps, mean, backend.put(zeroed.data, table.output.dtype))
+    mean = backend.put(weights @ backend.put(zeroed) / counts, table.output.dtype)
+    data = xp.where(gaps, mean, backend.put(zeroed, table.output.dtype))
     return replace(table, data=data, eps=max(table.eps, EPS64))
