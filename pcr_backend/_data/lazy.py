@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from pcr_kernels import is_sparse, machine
+from pcr_kernels import host, is_sparse, machine
 
 Index: TypeAlias = range | np.ndarray  # the chosen places along one axis
 Box: TypeAlias = tuple[tuple[int, int], ...]  # a start and a stop along each axis
@@ -92,7 +92,7 @@ class TileReader:
 
 def _load(source: Any, box: Box) -> np.ndarray:
     cells = source[tuple(slice(a, min(b, n)) for (a, b), n in zip(box, source.shape, strict=True))]
-    return cells.toarray() if is_sparse(cells) else np.asarray(cells)
+    return host.to_numpy(cells)
 
 
 def _load_compressed_rows(group: Any, shape: tuple[int, ...], box: Box) -> np.ndarray:

@@ -119,8 +119,9 @@ def _numbers(x: np.ndarray, name: str) -> np.ndarray:
         if isinstance(cell, str | bytes):
             where = f" in column {place[-1]}" if x.ndim > 1 else ""
             raise ValueError(f"{name} holds text{where} ({str(cell)!r}), and numbers are needed.")
-    long = any(isinstance(cell, Integral) and abs(int(cell)) >= 2**53 for cell in x.flat)
-    return x.astype(np.longdouble if long else np.float64)
+    values = x.astype(np.float64)
+    long = any(isinstance(cell, Integral) for cell in x[np.abs(values) >= 2**53])
+    return x.astype(np.longdouble) if long else values
 
 
 def read_table(
