@@ -6,7 +6,7 @@ import pytest
 from scipy import sparse
 
 import pcr_backend as pcr
-from pcr_kernels import scipy_sparse
+from pcr_kernels import scipy_gram
 
 from .support import assert_close, centred, truth
 
@@ -21,7 +21,7 @@ def counts(n, p, density=0.1, seed=0):
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(scipy_sparse, "_BLOCK_ROWS", 64)
+    monkeypatch.setattr(scipy_gram, "_BLOCK_ROWS", 64)
 
 
 def peak_bytes(work):

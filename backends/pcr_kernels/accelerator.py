@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from .blocks import Array, row_bytes, spans, tiles
+from .convert import is_sparse
 from .numpy_backend import host
 from .run_products import NARROW_FLOATS, RunProducts
 from .standard import WIDER_THAN_FLOAT64
@@ -97,7 +98,7 @@ class Accelerator(RunProducts):
 
     def resident(self, x: Array) -> Array:
         kind = self.dtype_name(x)
-        if self.card is None or self.holds(x) or kind in WIDER_THAN_FLOAT64:
+        if self.card is None or self.holds(x) or is_sparse(x) or kind in WIDER_THAN_FLOAT64:
             return x
         dtype = "float32" if kind in NARROW_FLOATS else "float64"
         if 4 * row_bytes(prod(x.shape), dtype) > self.free_bytes():

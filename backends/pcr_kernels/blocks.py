@@ -1,7 +1,7 @@
 """Ways to cut an array into blocks."""
 
 from itertools import product
-from math import prod
+from math import ceil, prod
 from typing import Any, TypeAlias
 
 Array: TypeAlias = Any  # the standard has no static type that NumPy, PyTorch and CuPy all satisfy
@@ -11,6 +11,16 @@ def spans(length: int, step: int) -> list[slice]:
     """Cover ``range(length)`` with slices of at most ``step``, none of them past the end."""
     step = max(step, 1)
     return [slice(start, min(start + step, length)) for start in range(0, length, step)]
+
+
+def even_count(length: int, step: int) -> int:
+    """Into how many parts of at most ``step`` to cut: one, or an even number, which shares best."""
+    return 1 if length <= step else 2 * ceil(length / step / 2)
+
+
+def even_spans(length: int, step: int) -> list[slice]:
+    """As `spans`, with `even_count` slices of about one length."""
+    return spans(length, ceil(length / even_count(length, step)))
 
 
 def tiles(shape: tuple[int, ...], most: int) -> list[tuple[slice, ...]]:

@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 
 from .blocks import Array
+from .compressed import Compressed
 
 
 def _is(x: object, module: str, name: str) -> bool:
@@ -13,7 +14,21 @@ def _is(x: object, module: str, name: str) -> bool:
 
 
 def is_sparse(x: object) -> bool:
-    return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(x)
+    if isinstance(x, np.ndarray):
+        return False
+    if _is(x, "torch", "Tensor"):
+        return x.layout != sys.modules["torch"].strided  # type: ignore[attr-defined]
+    return isinstance(x, Compressed) or _issparse(x, "scipy") or _issparse(x, "cupyx.scipy")
+
+
+def _issparse(x: object, package: str) -> bool:
+    module = sys.modules.get(f"{package}.sparse")
+    return module is not None and module.issparse(x)
+
+
+def dense(x: Array) -> Array:
+    """Return compressed rows as an array of their own library, and anything else as it is."""
+    return x.toarray() if isinstance(x, Compressed) else x
 
 
 def library(x: object) -> str:
@@ -23,11 +38,16 @@ def library(x: object) -> str:
     for module, name in (("torch", "Tensor"), ("cupy", "ndarray"), ("jax", "Array")):
         if _is(x, module, name):
             return module
+    if isinstance(x, Compressed):
+        return library(x.values)
+    if _issparse(x, "cupyx.scipy"):
+        return "cupy"
     return "standard" if hasattr(x, "__array_namespace__") else "numpy"
 
 
 def on_gpu(x: Array) -> bool:
     """Whether a GPU backend could compute on ``x`` without its crossing the bus."""
+    x = x.values if isinstance(x, Compressed) else x
     return library(x) == "cupy" or (library(x) == "torch" and not x.is_cpu)
 
 
@@ -43,6 +63,7 @@ def _name(dtype: np.dtype) -> str:
 
 def to_numpy(x: Array) -> np.ndarray:
     """Return ``x`` as a dense NumPy array, which may share its memory."""
+    x = dense(x)
     match library(x):
         case "torch":  # NumPy has no bfloat16, and widens float16 slowly
             x = x.detach().cpu()

@@ -15,7 +15,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from .blocks import Array, spans, tiles
+from .blocks import Array, even_count, spans, tiles
 
 
 class Primitives(Protocol):
@@ -137,7 +137,7 @@ def _by_rows(
     # An even number of equal blocks shares out best.
     n = x.shape[-2]
     if n > rows >= 1024:
-        rows = 128 * ceil(n / (2 * ceil(n / rows / 2)) / 128)
+        rows = 128 * ceil(n / even_count(n, rows) / 128)
     shares = backend.share(work, spans(n, rows), side=0 if diagonal else x.shape[-1])
     scatter = shares[0][0]
     for products, _ in shares[1:]:

@@ -9,8 +9,10 @@ import numpy as np
 
 from . import convert, machine
 from .blocks import Array, spans
+from .compressed import check_two_axes
 from .gram import FLOAT32_ROWS
 from .numpy_namespace import Namespace
+from .scipy_rows import ScipyRows
 from .standard import Backend
 
 Item = TypeVar("Item")
@@ -34,17 +36,8 @@ class NumpyBackend(Backend):
     def reader(self, x: Array, *, graph: bool = False) -> tuple[Backend, Array]:
         if not convert.is_sparse(x):
             return self, np.asarray(x) if isinstance(x, _ARRAYS) else x
-        from scipy import sparse
-
-        if x.ndim != 2:
-            raise ValueError(
-                f"Sparse input must have rows and columns, but its shape is {x.shape}."
-            )
-        rows = sparse.csr_array(x)
-        if not rows.has_canonical_format:
-            rows = rows.copy()  # it may share its arrays with the input
-            rows.sum_duplicates()
-        return self, rows
+        check_two_axes(x.shape)
+        return self, ScipyRows.of(x)
 
     def fetch(self, *arrays: Array) -> Sequence[np.ndarray]:
         return arrays
@@ -59,13 +52,16 @@ class NumpyBackend(Backend):
         return np.array(x, order="C")
 
     def tuned_for(self, shape: tuple[int, ...]) -> AbstractContextManager[Any]:
-        # Where `share` spreads the heavy work, one small product must not wake the BLAS threads:
-        # they would spin for a tenth of a second, and halve the speed of the next pass.
         n, p = shape[-2:]
         blocks = prod(shape[:-2]) * (n // FLOAT32_ROWS if n >= p else p // 1024)
         if prod(shape) >= 1 << 21 and _spreads(blocks, min(n, p)):
-            return machine.single_threaded_blas()
+            return self.sharing()
         return nullcontext()
+
+    def sharing(self) -> AbstractContextManager[Any]:
+        # One small product must not wake the BLAS threads: they would spin for a tenth of a
+        # second, and halve the speed of the next pass.
+        return machine.single_threaded_blas()
 
     def share(
         self, work: Callable[[Iterable[Item]], Result], items: Sequence[Item], *, side: int = 0

@@ -130,6 +130,10 @@ class Backend:
         """Set the library up for a whole fit of a table of this shape."""
         return nullcontext()
 
+    def sharing(self) -> AbstractContextManager[Any]:
+        """Set the library up for a stretch in which `share` spreads all the heavy work."""
+        return nullcontext()
+
     def free_bytes(self) -> int:
         return machine.memory_limit()
 

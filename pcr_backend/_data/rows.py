@@ -1,17 +1,19 @@
 """The analysed rows (centred, scaled and weighted), made a panel at a time and never whole."""
 
 from collections.abc import Callable, Iterable
-from functools import reduce
+from functools import cached_property, reduce
 from math import prod
 from operator import iadd
 from typing import Any
 
-from pcr_kernels import Array, scipy_sparse, spans
+from pcr_kernels import Array, scipy_gram, sparse_products, spans
 
 from .scaling import Scaling
+from .storage import SparseStorage
 from .table import Table
 
 _FLOAT32_WEIGHT = 1e12  # past this total, weighted squares could overflow float32
+_STRIP = 16  # vectors in one sparse product, whose dense operand should stay in the cache
 
 
 class CentredRows:
@@ -141,29 +143,40 @@ class CentredRows:
 class _SparseRows(CentredRows):
     """The same products, with the mean taken off afterwards, so that the zeros stay absent."""
 
+    @cached_property
+    def _centred(self) -> sparse_products.Centred:
+        mean = self.scaling.mean[None, :]
+        return sparse_products.Centred(self.backend, self.table.data, mean, self.table.weights)
+
     def gram(self) -> Array:
-        if not self.wide:
+        storage = self.table.storage
+        if not (self.wide and isinstance(storage, SparseStorage) and storage.is_thin):
             return super().gram()
         factor = self.backend.full((1, self.length), 1) if self._factor is None else self._factor
-        total = scipy_sparse.row_gram(self.table.data, self._shift, factor)
+        total = scipy_gram.row_gram(self.table.data.matrix, self._shift, factor)
         total *= 1 if self._roots is None else self._roots * self._roots.mT
         total /= self.scaling.divisor
         return total
 
     def apply(self, vectors: Array) -> Array:
-        back = self._right if self.wide else self._left
-        return back(self.across(vectors)) / self.scaling.divisor
+        there, back = (self._left, self._right) if self.wide else (self._right, self._left)
+        product = self._by_strips(lambda columns: back(there(columns)), vectors)
+        product /= self.backend.put(self.scaling.divisor, self.dtype)
+        return product
 
     def across(self, vectors: Array) -> Array:
-        return self._left(vectors) if self.wide else self._right(vectors)
+        return self._by_strips(self._left if self.wide else self._right, vectors)
 
-    def _right(self, vectors: Array) -> Array:
-        matrix = (vectors if self._factor is None else vectors * self._factor).mT
-        none = self.backend.full((1, matrix.shape[-1]), 0)
-        scores, _ = self.table.storage.project(self._shift, matrix, none, "float64")
-        return (scores if self._roots is None else scores * self._roots).mT
+    def _by_strips(self, product: Callable[[Array], Array], vectors: Array) -> Array:
+        columns = self.backend.put(vectors, self.dtype).mT
+        parts = [product(columns[:, strip]) for strip in spans(columns.shape[1], _STRIP)]
+        return (parts[0] if len(parts) == 1 else self.backend.xp.concat(parts, axis=1)).mT
 
-    def _left(self, vectors: Array) -> Array:
-        left = vectors if self._roots is None else vectors * self._roots.mT
-        product = scipy_sparse.project_columns(self.table.data, self._shift, left)
-        return product if self._factor is None else product * self._factor
+    def _right(self, columns: Array) -> Array:
+        scores = self._centred.times(columns if self._factor is None else columns * self._factor.mT)
+        return scores if self._roots is None else scores * self._roots
+
+    def _left(self, columns: Array) -> Array:
+        weighted = columns if self._roots is None else columns * self._roots
+        product = self._centred.transposed_times(weighted)
+        return product if self._factor is None else product * self._factor.mT

@@ -6,18 +6,18 @@ as dense blocks, by `Backend.put`.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from math import prod
 from typing import Any
 
 import numpy as np
 
-from pcr_kernels import Array, Backend, host, is_sparse, on_gpu, scipy_sparse, spans
+from pcr_kernels import Array, Backend, Compressed, host, on_gpu, scipy_gram, sparse_products, spans
 
 from .lazy import LazyArray
 
 #: From a namespace and some cells to a mark for each. It must be false for 0.
 CellTest = Callable[[Any, Array], Array]
+_THIN = 1 / 20  # past this share of the cells, BLAS multiplies a table faster, zeros and all
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +44,10 @@ class Storage:
         if self.backend.dtype_name(self.data).endswith(("int32", "int64")):
             return "float64"  # even where the device has none, and its results are float32
         return self.backend.product_dtype(tuple(self.data.shape), self.dtype, weighted)
+
+    def iteration_dtype(self) -> str:
+        """The dtype to multiply the rows by a few vectors in."""
+        return self.product_dtype()
 
     def centred_gram(
         self, weights: Array | None, dtype: str, diagonal: bool
@@ -105,56 +109,86 @@ class Storage:
             largest = xp.maximum(largest, xp.max(xp.abs(self.weighed(cut, weights)), axis=-2))
         return largest
 
-    def affordable_passes(self, width: int) -> int:
-        """How many products with ``width`` vectors cost as much as an exact solve; 0 if few."""
+    def block_width(self) -> int:
+        """How many vectors to multiply in a pass: as many as cost little more than one."""
+        return 64 if self.backend.on_gpu else 16
+
+    def affordable_passes(self) -> int:
+        """How many such passes cost as much as an exact solve."""
         side, length = sorted(self.data.shape[-2:])
-        # Forming the square matrix costs about side / 8 products with a vector, as it runs faster.
-        passes = (side // 8 + side * side // (2 * length)) // width
         if self.backend.on_gpu:
-            # There a pass is bound by memory, and costs as much as 512 columns of that matrix.
-            # Host data would also cross the bus each time.
-            passes = min(passes, side // 512) if on_gpu(self.data) else 0
-        return passes if passes >= 10 else 0
+            # There a pass is bound by memory, and costs as much as 512 columns of the square
+            # matrix. Host data would also cross the bus each time.
+            return side // 512 if on_gpu(self.data) else 0
+        return side // 160 + side * side // (32 * length)  # to form that matrix, and to reduce it
 
 
 class SparseStorage(Storage):
-    """Compressed rows. Absent cells are zeros, and products never fill them in."""
+    """Compressed rows. Absent cells are zeros, and only a block at a time is ever filled in."""
 
     is_dense = False
 
+    @property
+    def is_thin(self) -> bool:
+        """Whether a square product is quicker on the stored cells than on dense blocks."""
+        n, p = self.data.shape
+        return self.backend.is_host and (n < p or self.data.cells < _THIN * n * p)
+
     def product_dtype(self, weighted: bool = False) -> str:
-        return "float64"
+        return "float64" if self.is_thin else super().product_dtype(weighted)
+
+    def iteration_dtype(self) -> str:
+        return self.dtype
 
     def centred_gram(
         self, weights: Array | None, dtype: str, diagonal: bool
     ) -> tuple[Array, Array, Array]:
-        return scipy_sparse.centred_gram(self.data, weights, diagonal)
+        if diagonal:
+            return sparse_products.column_moments(self.backend, self.data, weights)
+        if self.is_thin:
+            return scipy_gram.centred_gram(self.data.matrix, weights)
+        return super().centred_gram(weights, dtype, diagonal)
 
     def project(
         self, shift: Array | None, matrix: Array, bias: Array, dtype: str
     ) -> tuple[Array, bool]:
-        return scipy_sparse.project(self.data, shift, matrix, bias, dtype)
+        xp = self.backend.xp
+        out = sparse_products.Centred(self.backend, self.data, shift).times(matrix, bias)
+        return out, bool(xp.all(xp.isfinite(out)))
 
     def take(self, rows: np.ndarray) -> Array:
         return self.data[rows]
 
     def rows_with(self, test: CellTest) -> np.ndarray:
-        marks = np.zeros(self.data.shape[0], bool)
-        marks[scipy_sparse.rows_with(self.data, partial(test, np))] = True
+        xp, marks = self.backend.xp, np.zeros(self.data.shape[0], bool)
+        cells = self.backend.to_numpy(xp.nonzero(test(xp, self.data.values))[0])
+        marks[np.searchsorted(self.data.starts, cells, side="right") - 1] = True
         return marks
 
     def without_nan(self) -> Array:
-        return scipy_sparse.without_nan(self.data)
+        xp, values = self.backend.xp, self.data.values
+        return self.data.holding(xp.where(xp.isnan(values), xp.zeros_like(values), values))
 
     def is_zero(self, columns: np.ndarray, weights: Array | None) -> bool:
-        return not self.magnitudes(weights)[columns].any()
+        backend = self.backend
+        filled = sparse_products.column_sums(
+            backend, self.data, weights, lambda rows: backend.put(rows.values != 0)
+        )
+        return not backend.to_numpy(filled)[columns].any()
 
-    def magnitudes(self, weights: Array | None) -> Array:
-        return scipy_sparse.column_magnitudes(self.data, weights)
+    def block_width(self) -> int:
+        if self.backend.on_gpu:
+            return super().block_width()
+        # With few cells, keeping the vectors orthogonal is most of the work, so fewer are better.
+        return 16 if self.data.cells > 50 * min(self.data.shape) else 8
 
-    def affordable_passes(self, width: int) -> int:
-        passes = scipy_sparse.affordable_products(self.data, width)
-        return passes if passes >= 25 else 0
+    def affordable_passes(self) -> int:
+        side, length = sorted(self.data.shape)
+        cells, size = self.data.cells, 1 if self.dtype == "float32" else 2
+        # In nanoseconds on two cores. Only the ratio matters.
+        square = cells**2 / length if self.is_thin else size * length * side * (1 + side / 400)
+        one_pass = size * self.block_width() * (cells / 4 + 20 * side) + 1e6
+        return int((40 * side**2 + square) / one_pass)
 
 
 class LazyStorage(Storage):
@@ -167,4 +201,4 @@ class LazyStorage(Storage):
 def storage_of(data: Array, backend: Backend, dtype: str) -> Storage:
     if isinstance(data, LazyArray):
         return LazyStorage(data, backend, dtype)
-    return (SparseStorage if is_sparse(data) else Storage)(data, backend, dtype)
+    return (SparseStorage if isinstance(data, Compressed) else Storage)(data, backend, dtype)

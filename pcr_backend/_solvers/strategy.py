@@ -15,11 +15,12 @@ from .._data.moments import Moments, check_memory, fits, measure
 from .._data.rows import CentredRows
 from .._data.scaling import Scaling
 from .._data.table import Table
-from . import krylov, tall, wide
+from . import krylov, lanczos, tall, wide
 from .decomposition import Decomposition
 
 SOLVERS = ("auto", "covariance", "gram", "svd", "iterative")
 Source = Table | Moments
+_MANY_STEPS = 5000  # for iteration that was asked for, or that nothing could replace
 
 
 def check_solver(solver: str, k: int | None, *, has_rows: bool = True) -> None:
@@ -91,8 +92,8 @@ def _through_moments(
 ) -> Iterator[Decomposition]:
     p = scaling.moments.shape[-1]
     if k is not None and solver in ("auto", "iterative"):
-        steps = 500 if solver == "iterative" else _steps_on_matrix(scaling.backend, p, k)
-        if steps >= 12 and (eig := krylov.on_matrix(scaling, table, k, steps)):
+        steps = _MANY_STEPS if solver == "iterative" else _steps_on_matrix(scaling.backend, p, k)
+        if steps and (eig := krylov.on_matrix(scaling, table, k, steps)):
             yield eig
     yield from tall.routes(scaling, table)
 
@@ -101,7 +102,7 @@ def _by_iteration(
     scaling: Scaling, table: Table, wide: bool, k: int, steps: int
 ) -> Iterator[Decomposition]:
     """Iterate on the rows, and then again in float64 if no exact route could take over."""
-    dtype = table.storage.product_dtype()
+    dtype = table.storage.iteration_dtype()
     if eig := krylov.on_rows(CentredRows(table, scaling, wide=wide, dtype=dtype), k, steps):
         yield eig
     if dtype == "float32" and not fits(table, min(table.shape[-2:])):
@@ -117,22 +118,26 @@ def _through_gram(scaling: Scaling, table: Table) -> Iterator[Decomposition]:
 
 def _steps_on_matrix(backend: Backend, p: int, k: int) -> int:
     """How many steps of iteration take as long as the whole eigensolve."""
-    # A reduction to tridiagonal form costs about as much as p / 3 products with a vector.
-    steps = p // 3 // krylov.block_width(k)
-    # On a card a step is mostly waiting for its three small eigensolves. By published timings, a
-    # whole one of order 1,024 takes as long as three steps, and grows about as p squared.
-    return min(steps, 3 * p * p >> 20) if backend.card else steps
+    width = krylov.matrix_width(k)
+    # A reduction to tridiagonal form costs about as much as p / 2 products with a vector.
+    steps = p // 2 // width
+    if backend.card:
+        # There a step is mostly waiting. By published timings, a whole eigensolve of order 1,024
+        # takes as long as three steps, and grows about as p squared.
+        steps = min(steps, 3 * p * p >> 20)
+    return steps if steps >= lanczos.least_steps(k, width) else 0
 
 
 def _steps_on_rows(table: Table, solver: str, k: int | None) -> int:
     """How many passes over the rows iteration may take before an exact route is the better."""
     if k is None or solver not in ("auto", "iterative"):
         return 0
-    side = min(table.shape[-2:])
+    side, width = min(table.shape[-2:]), table.storage.block_width()
     # The basis of an iteration is smaller than a square matrix only for few vectors.
-    if solver == "iterative" or (4 * krylov.block_width(k) < side and not fits(table, side)):
-        return 2000
-    return table.storage.affordable_passes(krylov.block_width(k))
+    if solver == "iterative" or (lanczos.capacity(k, width) < side and not fits(table, side)):
+        return _MANY_STEPS
+    steps = table.storage.affordable_passes()
+    return steps if steps >= lanczos.least_steps(k, width) else 0
 
 
 def _by_svd(scaling: Scaling, table: Table) -> Decomposition:
