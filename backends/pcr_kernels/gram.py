@@ -3,7 +3,7 @@
 Each block is shifted to near its own mean, multiplied in the working dtype, and corrected in
 float64. In float32 the shift is a sampled median, not the mean: a float32 sum of K equal terms
 is biased by up to K * 1.5e-8, and the median turns the commonest value of a one-hot or ReLU
-column into exact zeros.
+column into exact zeros. Columns in which another value is common too are marked as ``precise``.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,11 +11,14 @@ from functools import reduce
 from itertools import islice
 from math import ceil
 from operator import add
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
 from .blocks import Array, even_count, spans, tiles
+
+#: A mark for each column, or one for them all.
+Columns: TypeAlias = np.ndarray | bool
 
 
 class Primitives(Protocol):
@@ -40,13 +43,14 @@ class Primitives(Protocol):
     def column_squares(self, block: Array) -> Array: ...
     def plus_outer(self, matrix: Array, left: Array, right: Array) -> Array: ...
     def sums_and_products(
-        self, x: Array, shift: Array, roots: Array | None, dtype: str, precise: bool
+        self, x: Array, shift: Array, roots: Array | None, dtype: str, precise: Columns
     ) -> tuple[Array, Array]: ...
     def centred_gram(
         self, x: Array, weights: Array | None, dtype: str, *, diagonal: bool = ...
     ) -> tuple[Array, Array, Array]: ...
 
 
+LEAST_FLOAT32_VARIANCE = 1e-28  # below it, squares that matter may underflow
 FLOAT32_ROWS = 3072  # the fewest in a block of float32 products
 
 
@@ -121,15 +125,18 @@ def _by_rows(
     backend: Primitives, x: Array, weights: Array | None, dtype: str, diagonal: bool, rows: int
 ) -> tuple[Array, Array, Array]:
     xp = backend.xp
+    # Squares alone are added up in short runs, and need no median. On a CPU, sorting a sample of
+    # their short blocks would cost more than the mean does.
+    exact = weights is not None or (diagonal and dtype == "float32" and not backend.on_gpu)
 
     def work(blocks: Iterable[slice]) -> tuple[Array, list[tuple[Array, Array, slice]]]:
         total, parts = None, []
-        for cut, block, shift, precise in _shifts(backend, x, weights, dtype, iter(blocks)):
+        for cut, block, shift, precise in _shifts(backend, x, weights, dtype, exact, iter(blocks)):
             own = None if weights is None else weights[..., cut]
             sums, products = _products(backend, block, shift, own, dtype, diagonal, precise)
             parts.append((shift, sums, cut))
             if total is None:
-                total = products
+                total = backend.put(products)
             else:
                 total += products
         return total, parts
@@ -164,13 +171,14 @@ def _by_rows(
 
 
 def _shifts(
-    backend: Primitives, x: Array, weights: Array | None, dtype: str, blocks: Iterator[slice]
-) -> Iterator[tuple[slice, Array, Array, bool]]:
-    """Yield each block's place, its rows, its shift, and whether it needs `precise_gram`."""
+    backend: Primitives, x: Array, weights: Array | None, dtype: str, exact: bool, blocks: Iterator[slice]
+) -> Iterator[tuple[slice, Array, Array, Columns]]:
+    """Yield each block's place, its rows, its shift, and the columns that need `precise_gram`."""
     xp, size = backend.xp, backend.sample_rows
-    if weights is not None:
+    if exact:
         for cut in blocks:
-            block, mean = _with_mean(backend, x[..., cut, :], weights[..., cut], dtype)
+            own = None if weights is None else weights[..., cut]
+            block, mean = _with_mean(backend, x[..., cut, :], own, dtype)
             yield cut, block, mean, dtype == "float32"
         return
     # Where in a block to sample: evenly spread, but with no period that data could share.
@@ -187,11 +195,14 @@ def _shifts(
             continue
         biased = _biased(backend, sample - medians[..., None, :])
         for index, cut in enumerate(group):
-            yield cut, x[..., cut, :], medians[..., index : index + 1, :], bool(biased[index])
+            yield cut, x[..., cut, :], medians[..., index : index + 1, :], biased[index]
 
 
 def _biased(backend: Primitives, sample: Array) -> np.ndarray:
-    """Which blocks have a column whose second commonest value is common enough to bias a sum."""
+    """Mark, for each block, the columns whose second commonest value could bias a sum.
+
+    A sum has many equal terms only where both of its columns are marked.
+    """
     xp, reach = backend.xp, sample.shape[-2] // 4
     repeated = xp.where(
         sample[..., reach:, :] == sample[..., :-reach, :], sample[..., reach:, :], 0
@@ -199,8 +210,9 @@ def _biased(backend: Primitives, sample: Array) -> np.ndarray:
     values = xp.stack([xp.min(repeated, axis=-2), xp.max(repeated, axis=-2)])
     # Values of at most 6 significant bits, small integers among them, add up exactly.
     split = values * float(2**18 + 1)
-    inexact = xp.any(split - (split - values) != values, axis=-1)
-    return np.asarray(backend.to_numpy(inexact).reshape(-1, inexact.shape[-1]).any(axis=0))
+    inexact = xp.any(split - (split - values) != values, axis=(0, -1))
+    marks = backend.to_numpy(xp.any(values != 0, axis=0) & inexact[..., None])
+    return np.asarray(marks.reshape(-1, *marks.shape[-2:]).any(axis=0))
 
 
 def _nonzero(backend: Primitives, weights: Array) -> Array:
@@ -232,9 +244,9 @@ def _products(
     weights: Array | None,
     dtype: str,
     diagonal: bool,
-    precise: bool,
+    precise: Columns,
 ) -> tuple[Array, Array]:
-    """Return the float64 sums and products of one block about ``shift``."""
+    """Return the sums and products of one block about ``shift``."""
     roots = None if weights is None else backend.put(backend.xp.sqrt(weights), dtype)[..., None]
     if not diagonal:
         return backend.sums_and_products(x, shift, roots, dtype, precise)

@@ -7,10 +7,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from . import convert, machine
+from . import awkward, convert, machine
 from .blocks import Array, spans
 from .compressed import check_two_axes
-from .gram import FLOAT32_ROWS
+from .gram import FLOAT32_ROWS, Columns
 from .numpy_namespace import Namespace
 from .scipy_rows import ScipyRows
 from .standard import Backend
@@ -26,7 +26,7 @@ _LONG_ROW = 2048  # cells that make NumPy's cost for each row of a broadcast neg
 
 class NumpyBackend(Backend):
     block_bytes = 1 << 22
-    is_host = True
+    is_host = keeps_tiny_columns = True
 
     def __init__(self) -> None:
         self.xp = Namespace()
@@ -88,6 +88,11 @@ class NumpyBackend(Backend):
             return block.T @ block
         return _gram_by_strips(block)
 
+    def _block_gram(self, block: Array, precise: Columns) -> Array:
+        if block.itemsize == 8:
+            return self.gram(block)
+        return awkward.gram(self, block, precise)
+
     def column_sums(self, block: Array) -> Array:
         n, p = block.shape[-2:]
         if block.itemsize == 8 and n <= len(_ONES):
@@ -109,7 +114,7 @@ class NumpyBackend(Backend):
     def column_squares(self, block: Array) -> Array:
         if block.itemsize == 8:
             return np.einsum("...ij,...ij->...j", block, block)
-        return super().column_squares(block)
+        return awkward.column_squares(self, block)
 
     def block_rows(self, width: int, dtype: str) -> int:
         rows = super().block_rows(width, dtype)

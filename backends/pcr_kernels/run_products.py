@@ -12,7 +12,10 @@ from itertools import count
 from math import ceil, isqrt, prod
 from operator import iadd
 
+import numpy as np
+
 from .blocks import Array, spans
+from .gram import Columns
 from .standard import Backend
 
 NARROW_FLOATS = ("float16", "bfloat16", "float32")
@@ -48,13 +51,13 @@ class RunProducts(Backend, ABC):
         return self._loaded(x, dtype) - shift
 
     def sums_and_products(
-        self, x: Array, shift: Array, roots: Array | None, dtype: str, precise: bool
+        self, x: Array, shift: Array, roots: Array | None, dtype: str, precise: Columns
     ) -> tuple[Array, Array]:
         xp, (*batch, n, p) = self.xp, x.shape
         if self.outruns_float64(x, shift):
             x, shift = self.shifted(x, shift, dtype), xp.zeros_like(shift)
         x = self._loaded(x, dtype)
-        runs, interleaved = self._plan_runs(x, dtype, precise)
+        runs, interleaved = self._plan_runs(x, dtype, bool(np.any(precise)))
         length = ceil(n / runs)
         # Columns of ones make the same product give the sums, and align each row to 16 bytes.
         # Rows of zeros fill the last run.

@@ -10,6 +10,7 @@ import numpy as np
 
 from . import convert, gram, machine
 from .blocks import Array, row_bytes, spans, tiles
+from .gram import Columns
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -43,6 +44,8 @@ class Backend:
     on_gpu = False
     #: Whether the arrays are NumPy's, so that reading one costs nothing.
     is_host = False
+    #: Whether float32 products are right even for columns whose squares underflow float32.
+    keeps_tiny_columns = False
     #: The CUDA device that this backend computes on, if any.
     card: Card | None = None
 
@@ -198,14 +201,18 @@ class Backend:
         return self.column_sums(block * block)
 
     def sums_and_products(
-        self, x: Array, shift: Array, roots: Array | None, dtype: str, precise: bool
+        self, x: Array, shift: Array, roots: Array | None, dtype: str, precise: Columns
     ) -> tuple[Array, Array]:
-        """Return the float64 sums and products of ``x - shift``, with weights ``roots ** 2``.
+        """Return the sums and products of ``x - shift``, with weights ``roots ** 2``.
 
-        ``roots`` has shape (..., n, 1). ``precise`` asks for `precise_gram`.
+        They are float64, or can be added to that. ``roots`` has shape (..., n, 1). ``precise``
+        marks the columns that need `precise_gram`.
         """
         block, sums = gram.weighted_block(self, x, shift, roots, dtype)
-        return sums, self.put(self.precise_gram(block) if precise else self.gram(block))
+        return sums, self._block_gram(block, precise)
+
+    def _block_gram(self, block: Array, precise: Columns) -> Array:
+        return self.put(self.precise_gram(block) if np.any(precise) else self.gram(block))
 
     def plus_outer(self, matrix: Array, left: Array, right: Array) -> Array:
         """Return ``matrix`` plus the outer product of two vectors (..., p), as a new array."""

@@ -23,13 +23,12 @@ class Linear:
     @classmethod
     def centred(cls, scaling: Scaling, matrix: Array, dtype: str, bias: Array = 0.0) -> "Linear":
         """Return the map ``(x - mean) @ matrix + bias``."""
-        backend, local = scaling.backend, scaling.on_host
+        backend = scaling.backend
         if dtype == "float32" and not _suits_float32(scaling, matrix):
             dtype = "float64"
         matrix = backend.put(matrix, dtype)
         shift, rest = scaling.centring(dtype)
-        # Centring costs a pass. Where the mean is small, leaving it to the bias loses two bits.
-        if np.all((np.abs(local.mean) <= 4 * local.deviation) | ~local.varies):
+        if not _needs_centring(scaling, matrix):  # which costs a pass
             shift, rest = None, scaling.mean
         moved = backend.put(backend.put(rest, dtype)[..., None, :] @ matrix)
         shift = None if shift is None else shift[..., None, :]
@@ -72,6 +71,19 @@ class Linear:
 
 def _has_graph(x: Array) -> bool:
     return getattr(x, "requires_grad", False)
+
+
+def _needs_centring(scaling: Scaling, matrix: Array) -> bool:
+    """Whether leaving the mean to the bias would lose more than two bits of any result."""
+    local = scaling.on_host
+    if np.all(local.is_near_zero):
+        return False
+    if not scaling.backend.is_host:  # a look at the matrix would wait for the device
+        return True
+    # A column far from zero does no harm if it has little part in the results.
+    sizes = np.stack([local.mean, local.deviation], axis=-2) * local.varies[..., None, :]
+    squares = sizes**2 @ np.square(matrix, dtype=np.float64)
+    return not np.all((squares[..., 0, :] < 16 * squares[..., 1, :]) & np.isfinite(squares[..., 1, :]))
 
 
 def _suits_float32(scaling: Scaling, matrix: Array) -> bool:

@@ -7,6 +7,7 @@ from math import prod
 import numpy as np
 
 from pcr_kernels import Array, Backend, host
+from pcr_kernels.gram import LEAST_FLOAT32_VARIANCE
 
 from .output import OutputSpec
 from .table import Table, check_names
@@ -14,7 +15,7 @@ from .table import Table, check_names
 #: A bound on a covariance's rounding error over its two standard deviations, by product dtype.
 PRODUCT_ERROR = {"float32": 2e-6, "float64": 2e-15}
 # Variances in this range can be summed, and later multiplied, without overflow or underflow.
-_SAFE = {"float32": (1e-28, 1e30), "float64": (1e-120, 1e120)}
+_SAFE = {"float32": (LEAST_FLOAT32_VARIANCE, 1e30), "float64": (1e-120, 1e120)}
 
 
 def degrees_of_freedom(n: Array) -> Array:
@@ -218,9 +219,11 @@ def measure(table: Table, *, diagonal: bool = False, dtype: str | None = None) -
     if (bounded & visible).all():
         return moments
     # Near zero, a variance of 0 may be a square that underflowed. Far from it, it cannot be, and
-    # nor can the float64 square of a narrower value.
+    # nor can the float64 square of a narrower value, which some backends take where they must.
+    # A table that is tiny throughout still needs units, for the products that follow.
     doubtful = ~visible & (np.abs(local.origin) < least**0.25)
-    widened = (table.output.dtype, dtype) == ("float32", "float64")
+    mended = backend.keeps_tiny_columns and visible.any(axis=-1).all()
+    widened = mended if dtype == "float32" else table.output.dtype == "float32"
     if bounded.all() and (
         widened or not doubtful.any() or table.storage.is_zero(doubtful, table.weights)
     ):

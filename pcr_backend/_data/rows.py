@@ -6,6 +6,8 @@ from math import prod
 from operator import iadd
 from typing import Any
 
+import numpy as np
+
 from pcr_kernels import Array, scipy_gram, sparse_products, spans
 
 from .scaling import Scaling
@@ -13,6 +15,7 @@ from .storage import SparseStorage
 from .table import Table
 
 _FLOAT32_WEIGHT = 1e12  # past this total, weighted squares could overflow float32
+_FLOAT32_FACTOR = 1e25  # a column that needs more is near the end of its range
 _STRIP = 16  # vectors in one sparse product, whose dense operand should stay in the cache
 
 
@@ -39,7 +42,8 @@ class CentredRows:
         self.table, self.scaling, self.backend, self.wide = table, scaling, backend, wide
         local = scaling.on_host
         heavy = (local.moments.count > _FLOAT32_WEIGHT).any()
-        self.dtype = dtype = "float64" if heavy or unit is not None else dtype
+        faint = local.factor.max() > _FLOAT32_FACTOR
+        self.dtype = dtype = "float64" if heavy or faint or unit is not None else dtype
         *batch, n, p = table.shape
         self.length, self.side = (p, n) if wide else (n, p)
         self._cells = prod(batch) * self.side
@@ -86,9 +90,13 @@ class CentredRows:
 
         ``order`` is the smaller side of the matrix that ``each`` multiplies a panel by or gives.
         """
+        return self._fold_cuts(lambda cut: each(self.panel(cut)), combine, order)
 
+    def _fold_cuts(
+        self, each: Callable[[slice], Any], combine: Callable[[Any, Any], Any], order: int
+    ) -> Any:
         def work(cuts: Iterable[slice]) -> Any:
-            return reduce(combine, (each(self.panel(cut)) for cut in cuts))
+            return reduce(combine, map(each, cuts))
 
         step = max(
             self.backend.block_rows(self._cells, self.dtype), min(4 * order, 1024), order // 2
@@ -108,10 +116,34 @@ class CentredRows:
         """Return ``vectors @ self.gram()`` without forming that matrix."""
         backend, divisor = self.backend, self.scaling.divisor[..., None]
         thin = backend.copy(backend.put(vectors, self.dtype).mT)
-        order = thin.shape[-1]
-        return (
-            self.fold(lambda panel: backend.put((panel @ thin).mT @ panel), order=order) / divisor
+        if self.wide or self._roots is not None or not self._is_near_zero:
+            total = self.fold(lambda rows: backend.put(rows.mT @ (rows @ thin)), order=thin.shape[-1])
+        else:
+            total = self._centred_afterwards(thin)
+        return total.mT / divisor
+
+    @cached_property
+    def _is_near_zero(self) -> bool:
+        local = self.scaling.on_host
+        return local.moments.unit is None and bool(np.all(local.is_near_zero))
+
+    def _centred_afterwards(self, thin: Array) -> Array:
+        """Multiply the rows as they are stored, which saves writing each panel out."""
+        backend, mean = self.backend, self.scaling.mean[..., None]
+        if self._factor is not None:
+            thin = thin * self._factor.mT
+        bias = backend.put(mean.mT @ backend.put(thin), self.dtype)
+
+        def products(cut: slice) -> tuple[Array, Array]:
+            rows = backend.put(self.table.data[..., cut, :], self.dtype)
+            scores = rows @ thin - bias
+            return backend.put(rows.mT @ scores), backend.column_sums(scores)
+
+        total, sums = self._fold_cuts(
+            products, lambda a, b: (iadd(a[0], b[0]), a[1] + b[1]), thin.shape[-1]
         )
+        total -= mean * sums[..., None, :]
+        return total if self._factor is None else total * backend.put(self._factor).mT
 
     def across(self, vectors: Array) -> Array:
         """Return each of ``vectors`` (..., k, side) times the panels: shape (..., k, length)."""

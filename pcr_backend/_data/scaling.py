@@ -137,6 +137,11 @@ class Scaling:
         """The standard deviations in the input's units, and 1 for a constant column."""
         return self.backend.xp.where(self.varies, self.in_input_units(self.spread), 1.0)
 
+    @property
+    def is_near_zero(self) -> Array:
+        """The columns whose mean can come off after a product, at a loss of two bits."""
+        return (self.backend.xp.abs(self.mean) <= 4 * self.deviation) | ~self.varies
+
     def in_input_units(self, values: Array) -> Array:
         return values if self.moments.unit is None else values * self.moments.unit
 

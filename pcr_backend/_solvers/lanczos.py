@@ -121,13 +121,17 @@ def _verified(operator: Operator, rough: Array, dtype: str) -> tuple[np.ndarray,
     if not np.isfinite(small).all():
         return small[..., 0, :0], rough[..., :0, :]
     straighten = np.linalg.inv(np.linalg.cholesky(gram))
-    values, turns = host.eigh(straighten @ ((small + small.mT) / 2) @ straighten.mT)
+    values, turns = host.eigh(straighten @ _symmetric(small) @ straighten.mT)
     turn = backend.put(turns(values.shape[-1]) @ straighten)
     vectors = turn @ rough
     residuals = turn @ images - backend.put(values[..., None]) * vectors
     lengths = backend.to_numpy(xp.linalg.vector_norm(residuals, axis=-1))
     count = int(np.min(np.cumprod(lengths <= _allowed(values, dtype), axis=-1).sum(axis=-1)))
     return values[..., :count], vectors[..., :count, :]
+
+
+def _symmetric(matrix: np.ndarray) -> np.ndarray:
+    return (matrix + matrix.mT) / 2
 
 
 def _iterate(space: "_Space", k: int, dtype: str, steps: int) -> tuple[Array | None, int]:
@@ -183,7 +187,7 @@ class _Space:
         self.kept = k + (most - k) // 3
         self.size = 0
         self._basis = self.backend.buffer((*batch, most, side), operator.dtype)
-        self._lower = np.zeros((*batch, most, most))
+        self._small = np.zeros((*batch, most, most))
         self._scale = self._put(1 / operator.trace[..., None, None])
         self._generator = np.random.default_rng(0)
         self._last = slice(0, 0)  # the vectors that the next block is coupled to
@@ -192,8 +196,7 @@ class _Space:
 
     @property
     def small(self) -> np.ndarray:
-        lower = np.tril(self._lower[..., : self.size, : self.size])
-        return lower + np.tril(lower, -1).mT
+        return self._small[..., : self.size, : self.size]
 
     @property
     def is_whole(self) -> bool:
@@ -212,11 +215,13 @@ class _Space:
         own = slice(self.size, self.size + fresh.shape[-2])
         self._basis[..., own, :] = fresh
         image = self._put(self.operator.apply(fresh)) * self._scale
-        recent = self._basis[..., self._last.start : own.stop, :]
+        coupled = slice(self._last.start, own.stop)
+        recent = self._basis[..., coupled, :]
         along = image @ recent.mT
         self._remainder = image - along @ recent
         along, self._gram = self._fetch(along, self._remainder @ self._remainder.mT)
-        self._lower[..., own, self._last.start : own.stop] = along
+        along[..., -fresh.shape[-2] :] = _symmetric(along[..., -fresh.shape[-2] :])
+        self._small[..., own, coupled], self._small[..., coupled, own] = along, along.mT
         self._last, self.size = own, own.stop
         return bool(np.isfinite(self._gram).all())
 
@@ -244,8 +249,8 @@ class _Space:
         self._remainder = self._fresh()
         (self._gram,) = self._fetch(self._remainder @ self._remainder.mT)
         self._basis[..., : self.kept, :] = self.vectors(turn)
-        self._lower[...] = 0
-        self._lower[..., : self.kept, : self.kept] = small
+        self._small[...] = 0
+        self._small[..., : self.kept, : self.kept] = small
         self._last, self.size = slice(0, self.kept), self.kept
 
     def _fresh(self) -> Array:

@@ -11,9 +11,12 @@ from pcr_kernels import Array
 from .._data.moments import PRODUCT_ERROR, Moments, check_extendable, check_memory, join, measure
 from .._data.table import Table, check_like
 from .._solvers.resolution import MARGIN
+from .weak_directions import WeakDirections
 
 # One test of float32's rounding covers the blocks that follow, until they have added this much.
 _HEADROOM = 4
+# From this many rows a column, float64 products have cost as much as an eigensolve does.
+_WORTH_A_SEARCH = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,13 +26,15 @@ class _Total:
     A stream has no second pass, so it must know in time. Float32 products put an error of about
     ``e * D`` on the scatter ``S``, where the diagonal matrix ``D`` is their part of its diagonal.
     They are kept only while ``S - margin * e * D`` is positive definite. Every direction then
-    has its own digits, and later rows only add to it.
+    has its own digits, and later rows only add to it. If only a few directions fail that test,
+    those alone are measured in float64.
     """
 
     moments: Moments | None
     rough: Any = None  # (..., p): the diagonal of D, on the host. None if it could be all of S's.
     allowed: Any = 0.0  # (..., p): how large D may grow before the next test
     retry_at: float = 0  # after a failed test, the number of rows at which to try float32 again
+    weak: WeakDirections | None = None
 
     def plus(self, table: Table, caller: str) -> "_Total":
         before, (n, p) = self.moments, table.shape[-2:]
@@ -44,7 +49,7 @@ class _Total:
         moments = join(before, measure(table, dtype="float64"), caller)
         # A card with fast float64 never needs D, and is not made to wait for it.
         rough = self._rough() if dtype == "float32" else self.rough
-        return _Total(moments, rough, self.allowed, retry_at)
+        return _Total(moments, rough, self.allowed, retry_at, self.weak)
 
     def _rough(self) -> Any:
         if self.rough is not None:
@@ -52,29 +57,57 @@ class _Total:
         return 0.0 if self.moments is None else self.moments.on_host.squares
 
     def _plus_in_float32(self, table: Table, caller: str) -> "_Total | None":
-        block = measure(table, dtype="float32")
+        block, weak, allowed = measure(table, dtype="float32"), self.weak, self.allowed
+        if self.retry_at:
+            weak, allowed = self._weak_directions(), 0.0
+        if weak is not None:
+            if table.weights is not None or block.unit is not None:
+                return None
+            block = weak.remeasured(block, table)
         # Its error is judged here, so later steps need allow only for float64's.
         moments = join(self.moments, replace(block, error=PRODUCT_ERROR["float64"]), caller)
         if moments.unit is not None:
             return None
-        rough, allowed = self._rough() + block.on_host.squares, self.allowed
+        rough = self._rough() + block.on_host.squares
         if not np.all(rough <= allowed):
             allowed = _HEADROOM * rough
-            if not _stands_clear(moments, allowed):
+            if not _stands_clear(moments, allowed, weak):
                 return None
-        return _Total(moments, rough, allowed)
+        return _Total(moments, rough, allowed, weak=weak)
+
+    def _weak_directions(self) -> WeakDirections | None:
+        moments = self.moments
+        if moments is None or moments.unit is not None or not moments.backend.has_float64:
+            return None
+        if moments.on_host.rows.min() < _WORTH_A_SEARCH * moments.shape[-1]:
+            return None
+        matrix, factor, growth = _correlations(moments)
+        level = 2 * _HEADROOM * PRODUCT_ERROR["float32"] * growth
+        return WeakDirections.of(moments.backend, matrix, factor, level)
 
 
-def _stands_clear(moments: Moments, rough: np.ndarray) -> bool:
-    """Whether every direction is resolved, if ``rough`` of each sum of squares is from float32."""
+def _correlations(moments: Moments) -> tuple[Array, np.ndarray, np.ndarray]:
+    """Return the correlation matrix, the factors that made it, and how far errors grow in it.
+
+    The last, of shape (..., 1), is the least resolved eigenvalue over the entries' error.
+    """
     backend, squares = moments.backend, moments.on_host.squares
     xp, factor = backend.xp, np.where(squares > 0, squares, 1.0) ** -0.5
     matrix = moments.scatter * backend.put(factor[..., None])
     matrix *= backend.put(factor[..., None, :])
     # The error grows as the root of the largest eigenvalue, which the Frobenius norm bounds.
     (norm,) = backend.fetch(xp.linalg.vector_norm(matrix, axis=(-2, -1)))
-    noise = PRODUCT_ERROR["float32"] * np.sqrt(norm)[..., None] * rough * factor**2
-    return backend.exceeds_diagonal(matrix, np.where(squares > 0, MARGIN["float32"] * noise, -1))
+    return matrix, factor, MARGIN["float32"] * np.sqrt(norm)[..., None]
+
+
+def _stands_clear(moments: Moments, rough: np.ndarray, weak: WeakDirections | None) -> bool:
+    """Whether every direction is resolved, if ``rough`` of each sum of squares is from float32."""
+    backend, (matrix, factor, growth) = moments.backend, _correlations(moments)
+    least = PRODUCT_ERROR["float32"] * growth * rough * factor**2
+    if weak is not None:
+        matrix += weak.spared(least, factor)
+        least -= PRODUCT_ERROR["float64"] * growth  # float64 throughout would do no better
+    return backend.exceeds_diagonal(matrix, np.where(moments.on_host.squares > 0, least, -1))
 
 
 @dataclass(eq=False)
