@@ -60,13 +60,8 @@ def test_sparse_input_stays_on_the_cpu(machine):
     machine(torch=2)
     x = sparse.random_array((60, 5), density=0.3, rng=0)
     assert_close(pcr.spectrum(x, device="auto").eigenvalues, truth(x.toarray())[0], rtol=1e-10)
-    with pytest.raises(ValueError, match="Sparse input is computed on the CPU"):
+    with pytest.raises(ValueError, match="Sparse input is computed where it is"):
         pcr.spectrum(x, device="cuda")
-
-
-def test_a_sparse_tensor_is_refused():
-    with pytest.raises(TypeError, match="Make it dense, or SciPy sparse"):
-        pcr.spectrum(torch.eye(4).to_sparse())
 
 
 @pytest.mark.parametrize("device", ["device1", "no_float64"])

@@ -15,6 +15,14 @@ def check_two_axes(shape: tuple[int, ...]) -> None:
         raise ValueError(f"Sparse input must have rows and columns, but its shape is {shape}.")
 
 
+def canonical(rows: Any) -> Any:
+    """Return SciPy's or CuPy's compressed rows with no repeated cell, and leave these alone."""
+    if not rows.has_canonical_format:
+        rows = rows.copy()
+        rows.sum_duplicates()
+    return rows
+
+
 @dataclass(frozen=True, eq=False)
 class Compressed(ABC):
     """Rows with no repeated cell. Each library's subclass adds its two products.
@@ -36,6 +44,10 @@ class Compressed(ABC):
     @property
     def dtype(self) -> Any:
         return self.values.dtype
+
+    @property
+    def device(self) -> Any:
+        return self.values.device
 
     @property
     def cells(self) -> int:
@@ -64,7 +76,7 @@ class Compressed(ABC):
         return replace(self, values=values)
 
     def toarray(self) -> Array:
-        xp, (n, p), device = self.xp, self.shape, self.values.device
+        xp, (n, p), device = self.xp, self.shape, self.device
         ends = self._indices(self.starts[1:])
         rows = xp.searchsorted(ends, xp.arange(self.cells, device=device), side="right")
         dense = xp.zeros((n, p), dtype=self.dtype, device=device)
@@ -114,4 +126,4 @@ class Compressed(ABC):
         )
 
     def _indices(self, indices: np.ndarray) -> Array:
-        return self.xp.asarray(indices.astype(np.int64), device=self.values.device)
+        return self.xp.asarray(indices.astype(np.int64), device=self.device)

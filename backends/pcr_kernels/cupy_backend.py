@@ -12,10 +12,12 @@ import numpy as np
 from cupy._core import _routines_linalg as products
 from cupy.cuda import cublas
 
+from . import convert
 from .accelerator import Accelerator
 from .blocks import Array
+from .compressed import Compressed
 from .settings import Held
-from .standard import Card
+from .standard import Backend, Card
 
 
 def _saved_precision() -> Callable[[], None]:
@@ -46,6 +48,14 @@ class CupyBackend(Accelerator):
         with cupy.cuda.Device(self.device.id):
             return int(cupy.get_default_memory_pool().free_bytes())
 
+    def reader(self, x: Array, *, graph: bool = False) -> tuple[Backend, Array]:
+        if isinstance(x, Compressed) or not convert.is_sparse(x):
+            return self, x
+        from .cupy_rows import CupyRows
+
+        with cupy.cuda.Device(self.device.id):
+            return self, CupyRows.of(x)
+
     def owns(self, x: Array) -> bool:
         return isinstance(x, cupy.ndarray)
 
@@ -54,6 +64,7 @@ class CupyBackend(Accelerator):
 
     def put(self, x: Array, dtype: str = "float64", device: Any = None) -> Array:
         with cupy.cuda.Device(self.device.id):
+            x = convert.dense(x)
             return cupy.asarray(x, dtype) if self.owns(x) else self.upload(x, dtype)
 
     def _pinned(self, shape: tuple[int, ...], dtype: str) -> tuple[Any, np.ndarray]:

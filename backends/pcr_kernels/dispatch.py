@@ -23,7 +23,7 @@ def backend_for(x: Array) -> Backend:
         case "torch":
             return _backend(library, x.device)
         case "cupy":
-            return _backend(library, x.device.id)
+            return _backend(library, (x if hasattr(x, "device") else x.data).device.id)
         case "jax":
             from .jax_backend import device_of
 
@@ -65,20 +65,26 @@ def backend_on(device: object, own: Backend, x: Array = None) -> Backend:
     name = re.fullmatch(r"auto|cpu|cuda(?::(\d+))?", str(device))
     if name is None:
         raise ValueError(f"device={device!r} is unknown. Use None, 'auto', 'cpu' or 'cuda[:N]'.")
+    backend = own if name[0] == "auto" and convert.is_sparse(x) else _named(name, own)
+    if backend is not own and convert.is_sparse(x):
+        raise ValueError(
+            f"Sparse input is computed where it is, and device={device!r} is elsewhere. Use "
+            "device='auto', or move the matrix, or make it dense."
+        )
+    return backend
+
+
+def _named(name: re.Match[str], own: Backend) -> Backend:
     if name[0] == "cpu":
         return host if own.on_gpu else own
     if name[0] == "auto":
-        return own if own.on_gpu or convert.is_sparse(x) else _cuda(None, own) or own
-    if convert.is_sparse(x):
-        raise ValueError(
-            "Sparse input is computed on the CPU. Use device='auto', or make it dense."
-        )
+        return own if own.on_gpu else _cuda(None, own) or own
     if name[0] == "cuda" and own.card:
         return own
     backend = _cuda(int(name[1]) if name[1] else None, own)
     if backend is None:
         raise RuntimeError(
-            f"device={device!r} needs a CUDA GPU and a build of PyTorch or CuPy that sees it, and "
+            f"device={name[0]!r} needs a CUDA GPU and a build of PyTorch or CuPy that sees it, and "
             "none was found. Use device='auto' to fall back to the CPU."
         )
     return backend

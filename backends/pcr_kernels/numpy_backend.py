@@ -9,7 +9,7 @@ import numpy as np
 
 from . import awkward, convert, machine
 from .blocks import Array, spans
-from .compressed import check_two_axes
+from .compressed import Compressed
 from .gram import FLOAT32_ROWS, Columns
 from .numpy_namespace import Namespace
 from .scipy_rows import ScipyRows
@@ -36,8 +36,7 @@ class NumpyBackend(Backend):
     def reader(self, x: Array, *, graph: bool = False) -> tuple[Backend, Array]:
         if not convert.is_sparse(x):
             return self, np.asarray(x) if isinstance(x, _ARRAYS) else x
-        check_two_axes(x.shape)
-        return self, ScipyRows.of(x)
+        return self, x if isinstance(x, Compressed) else ScipyRows.of(x)
 
     def fetch(self, *arrays: Array) -> Sequence[np.ndarray]:
         return arrays

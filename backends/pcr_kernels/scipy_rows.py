@@ -9,7 +9,7 @@ import numpy as np
 import scipy  # its submodules load on first use
 
 from .blocks import Array
-from .compressed import Compressed
+from .compressed import Compressed, canonical, check_two_axes
 
 # From here, one fit saves about the half second that loading Numba and its cached code takes.
 _WORTH_NUMBA = 1 << 22
@@ -34,11 +34,14 @@ class ScipyRows(Compressed):
     @classmethod
     def of(cls, x: Any) -> "ScipyRows":
         """Read any of SciPy's formats: in place, if it is compressed rows in canonical form."""
-        rows = scipy.sparse.csr_array(x)
-        if not rows.has_canonical_format:
-            rows = rows.copy()  # it may share its arrays with the input
-            rows.sum_duplicates()
-        return cls(rows.data, rows.indices, rows.indptr, rows.shape[1], rows.nnz >= _WORTH_NUMBA)
+        check_two_axes(x.shape)
+        rows = canonical(scipy.sparse.csr_array(x))
+        return cls.over(rows.data, rows.indices, rows.indptr, rows.shape[1])
+
+    @classmethod
+    def over(cls, values: Array, columns: Array, starts: Array, width: int) -> "ScipyRows":
+        """Read a whole matrix from its three NumPy arrays."""
+        return cls(values, columns, starts, width, large=len(values) >= _WORTH_NUMBA)
 
     @cached_property
     def matrix(self) -> Any:

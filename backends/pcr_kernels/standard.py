@@ -163,6 +163,7 @@ class Backend:
 
     def shifted(self, x: Array, shift: Array, dtype: str) -> Array:
         """Return ``x - shift`` in ``dtype``, as a new array. ``shift`` has shape (..., 1, p)."""
+        x = convert.dense(x)
         if not self.outruns_float64(x, shift):
             return self._difference(x, shift, dtype)
         # The high part converts exactly, and the low part is added once the shift has cancelled it.

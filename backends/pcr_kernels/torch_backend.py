@@ -9,11 +9,14 @@ import array_api_compat.torch as xp
 import numpy as np
 import torch
 
+from . import convert
 from .accelerator import Accelerator
 from .blocks import Array
 from .numpy_backend import host
+from .scipy_rows import ScipyRows
 from .settings import Held
 from .standard import Backend, Card
+from .torch_rows import TorchRows
 
 _SWITCHES: list[Any] = [torch.backends.cuda.matmul, torch.backends.mkldnn.matmul]  # type: ignore[attr-defined]
 
@@ -67,8 +70,8 @@ class TorchBackend(Accelerator):
             self.block_bytes = Backend.block_bytes
 
     def reader(self, x: Array, *, graph: bool = False) -> tuple[Backend, Array]:
-        if x.layout != torch.strided:
-            raise TypeError(f"A {x.layout} tensor cannot be read. Make it dense, or SciPy sparse.")
+        if convert.is_sparse(x):
+            return self._sparse_reader(x, graph)
         if graph and x.requires_grad and torch.is_grad_enabled():
             return self, x
         x = x.detach()
@@ -76,6 +79,20 @@ class TorchBackend(Accelerator):
             return self, x
         # PyTorch widens half precision far faster than NumPy, which lacks bfloat16 anyway.
         return host, x if x.is_floating_point() and x.itemsize < 4 else x.numpy(force=True)
+
+    def _sparse_reader(self, x: Array, graph: bool) -> tuple[Backend, Array]:
+        if isinstance(x, TorchRows):
+            return self, x
+        if graph and x.requires_grad and torch.is_grad_enabled():
+            raise TypeError(
+                "Gradients do not flow to a sparse tensor. Detach it, or make it dense."
+            )
+        if self.card:
+            return self, TorchRows.of(x.detach())
+        rows = TorchRows.of(x.detach().cpu())  # other devices lack float64, or sparse products
+        return host, ScipyRows.over(
+            rows.values.numpy(), rows.columns.numpy(), rows.starts, rows.width
+        )
 
     def owns(self, x: Array) -> bool:
         return isinstance(x, torch.Tensor)
@@ -86,6 +103,7 @@ class TorchBackend(Accelerator):
     def put(self, x: Array, dtype: str = "float64", device: Any = None) -> Array:
         if device is None:
             device = self.data_device if dtype == "float32" else self.device
+        x = convert.dense(x)
         # An upload would cut a tensor from its graph.
         tensor = self.owns(x) and (self.holds(x) or not x.is_cpu or x.requires_grad)
         if self.card and not tensor:

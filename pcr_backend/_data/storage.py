@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from pcr_kernels import Array, Backend, Compressed, host, on_gpu, scipy_gram, sparse_products, spans
+from pcr_kernels import Array, Backend, Compressed, host, on_gpu, scipy_gram, spans, sparse_products
 
 from .lazy import LazyArray
 
@@ -177,8 +177,6 @@ class SparseStorage(Storage):
         return not backend.to_numpy(filled)[columns].any()
 
     def block_width(self) -> int:
-        if self.backend.on_gpu:
-            return super().block_width()
         # With few cells, keeping the vectors orthogonal is most of the work, so fewer are better.
         return 16 if self.data.cells > 50 * min(self.data.shape) else 8
 

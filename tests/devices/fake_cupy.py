@@ -12,6 +12,7 @@ from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
+from scipy import sparse
 
 
 class Device(nullcontext):
@@ -57,6 +58,24 @@ class Array:
     def set(self, source):
         assert (source.shape, source.dtype) == (self.shape, self.dtype) and self.flags.c_contiguous
         self.values[...] = source
+
+
+class Sparse:
+    """``cupyx.scipy.sparse.csr_matrix``, computed by SciPy."""
+
+    def __init__(self, parts, shape=None):
+        given = parts if sparse.issparse(parts) else _unwrap(parts, False)
+        self._on_host = x = given if sparse.issparse(given) else sparse.csr_array(given, shape)
+        self.data, self.indices, self.indptr = _wrap([x.data, x.indices, x.indptr])
+        self.shape, self.dtype, self.has_canonical_format = x.shape, x.dtype, x.has_canonical_format
+
+    T = property(lambda self: Sparse(self._on_host.T))
+
+    def tocsr(self):
+        return Sparse(self._on_host.tocsr())
+
+    def __matmul__(self, dense):
+        return _wrap(self._on_host @ _unwrap(dense, False))
 
 
 def _wrap(result):
@@ -108,7 +127,7 @@ def _gemm(dtype, handle, turn_a, turn_b, m, n, k, alpha, *rest):
 
 def install(kind):
     import cupy
-    import cupyx
+    import cupyx.scipy.sparse
 
     Array.real_type = cupy.ndarray
     Device.compute_capability = {"h100": "90", "rtx4090": "89"}[kind]
@@ -130,6 +149,8 @@ def install(kind):
                 setattr(fake, name, _lifted(own, real, host_allowed))
     cupy.ndarray, cupy.asnumpy = Array, lambda x: np.array(_unwrap(x, True))
     cupyx.empty_pinned = np.empty
+    cupyx.scipy.sparse.csr_matrix = Sparse
+    cupyx.scipy.sparse.issparse = lambda x: isinstance(x, Sparse)
 
     cuda, idle = cupy.cuda, SimpleNamespace(synchronize=lambda: None)
     stream = SimpleNamespace(record=lambda: idle, synchronize=idle.synchronize)

@@ -25,6 +25,7 @@ import sys
 import weakref
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
+from functools import partial
 from types import SimpleNamespace
 
 import torch
@@ -283,6 +284,30 @@ def _empty(func):
     return make
 
 
+class _Sparse:
+    """A sparse tensor on the device, as far as its products go."""
+
+    def __init__(self, on_host, device):
+        self._on_host, self.device = on_host, device
+
+    def t(self):
+        return _Sparse(self._on_host.t(), self.device)
+
+    def __matmul__(self, dense):
+        assert dense.device == self.device
+        _note("sparse_mm", "op", False, _size(dense), [dense])
+        return DeviceTensor(self._on_host @ dense._on_host, self.device)
+
+
+def _sparse_csr_tensor(make, *arguments, **options):
+    parts, rest = arguments[:3], arguments[3:]
+    if not any(isinstance(part, DeviceTensor) for part in parts):
+        return make(*arguments, **options)
+    (device,) = {part.device for part in parts}
+    options["check_invariants"] = True
+    return _Sparse(make(*(part._on_host for part in parts), *rest, **options), device)
+
+
 @contextmanager
 def _on(device):
     index = device if isinstance(device, int) else torch.device(device).index
@@ -328,6 +353,7 @@ def _pretend_cuda(major, minor, multiprocessors, memory):
         return x
 
     torch.empty = empty_or_pinned
+    torch.sparse_csr_tensor = partial(_sparse_csr_tensor, torch.sparse_csr_tensor)
 
 
 class _Guard(torch._C._acc.DeviceGuard):
