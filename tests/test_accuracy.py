@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 import pcr_backend as pcr
 from pcr_backend._data.moments import measure
 from pcr_backend._data.reading import read_table
+from pcr_kernels import host
 
 from .support import assert_close, centred, low, needs_autocast, to_numpy, truth
 
@@ -56,6 +57,56 @@ def test_covariance_entries(lib, dtype, kind, ordered, shape):
     x = KINDS[kind](np.random.default_rng(0), *shape).astype(dtype)
     x = x[np.lexsort(x.T[:24])] if ordered else x
     assert covariance_error(lib, x) <= ENTRY[dtype]
+
+
+def with_awkward_columns(n, p):
+    """Ordinary columns after two tiny, a tiny two-valued, a constant and three two-valued ones."""
+    rng = np.random.default_rng(0)
+    x = low(n, p, 3, noise=1)
+    x[:, :2] *= [1e-33, 1e-20]
+    x[:, 2:7] = (x[:, 9:14] > rng.normal(0, 0.05, 5)) * [1.3e-30, 0, 0.7, 1.9, 1] + [0, 3, 0, 9, 0]
+    return x.astype("float32")
+
+
+@pytest.mark.parametrize("shape", [(3000, 70), (20_003, 48), (6_500, 300)])
+def test_awkward_columns_have_accurate_correlations(lib, shape):
+    x = with_awkward_columns(*shape)
+    values = truth(np.delete(x, 3, axis=1), scale=True)[0]
+    assert_close(pcr.spectrum(lib(x), scale=True).eigenvalues[:-1], values, rtol=1e-5)
+
+
+@pytest.mark.cpu_only
+def test_awkward_columns_alone_are_multiplied_in_float64(monkeypatch):
+    def recorded(block):
+        widths.append(block.shape[-1])
+        return precise(block)
+
+    x, widths, precise = with_awkward_columns(20_000, 300), [], host.precise_gram
+    monkeypatch.setattr(host, "precise_gram", recorded)
+    assert measure(read_table(x)).unit is None
+    assert 0 < max(widths) <= 7
+    assert covariance_error(np.asarray, x) <= 1e-6
+
+
+@pytest.mark.parametrize("shape", [(4000, 300), (200, 3000)])
+@pytest.mark.parametrize("solver", ["auto", "iterative"])
+@pytest.mark.parametrize("scale", [False, True])
+def test_awkward_columns_on_every_route(lib, shape, solver, scale):
+    x = with_awkward_columns(*shape)
+    fit, varying = pcr.PCA(3, scale=scale, solver=solver).fit(lib(x)), np.delete(x, 3, axis=1)
+    values, vectors = truth(varying, scale)
+    assert_close(fit.explained_variance_, values[:3], rtol=1e-5)
+    assert_close(fit.transform(lib(x)), centred(varying, scale) @ vectors[:3].T, atol=2e-3)
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("scale", [False, True])
+def test_a_far_column_is_centred_only_if_it_matters(scale):
+    x = low(500, 20, 3).astype("float32")
+    x[:, 0] = 1e-6 + 1e-10 * x[:, 0]
+    fit = pcr.PCA(3, scale=scale).fit(x)
+    assert (fit._model.forward("float32").shift is not None) == scale
+    assert_close(fit.transform(x), centred(x, scale) @ fit.components_.T, atol=5e-6)
 
 
 @pytest.mark.parametrize("kind", KINDS)

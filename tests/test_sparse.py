@@ -1,4 +1,6 @@
 import pickle
+import subprocess
+import sys
 import tracemalloc
 
 import numpy as np
@@ -6,7 +8,7 @@ import pytest
 from scipy import sparse
 
 import pcr_backend as pcr
-from pcr_kernels import scipy_gram
+from pcr_kernels import scipy_gram, scipy_rows
 
 from .support import assert_close, centred, truth
 
@@ -32,7 +34,17 @@ def peak_bytes(work):
         tracemalloc.stop()
 
 
-@pytest.mark.usefixtures("small_blocks")
+@pytest.fixture(params=["scipy", "numba"])
+def kernels(request, monkeypatch):
+    """Each way to multiply, in several runs of rows."""
+    monkeypatch.setattr("pcr_kernels.sparse_products._runs", lambda backend, x: x.runs(1000))
+    if request.param == "numba":
+        pytest.importorskip("numba")
+        assert scipy_rows._numba()
+        monkeypatch.setattr(scipy_rows, "_WORTH_NUMBA", 0)
+
+
+@pytest.mark.usefixtures("small_blocks", "kernels")
 @pytest.mark.parametrize("shape", [(700, 300), (60, 400)])
 @pytest.mark.parametrize("solver", ["auto", "covariance", "gram", "svd", "iterative"])
 @pytest.mark.parametrize("scale", [False, True])
@@ -45,6 +57,62 @@ def test_every_solver_gives_the_dense_answer(shape, solver, scale):
     assert_close(fit.components_, dense.components_, atol=1e-9)
     assert_close(fit.transform(sparse.csr_array(x)), dense.transform(x), atol=1e-8)
     assert_close(fit.transform(x), dense.transform(sparse.csr_array(x)), atol=1e-8)
+
+
+@pytest.mark.usefixtures("kernels")
+@pytest.mark.parametrize("shape", [(900, 300), (300, 900)])
+@pytest.mark.parametrize("indices", ["int32", "int64"])
+def test_float32_products_reach_the_promised_residual(shape, indices):
+    x = np.log1p(counts(*shape)).astype("float32")
+    x[:, 1] += 1000
+    rows, weights = sparse.csr_array(x), np.arange(len(x)) % 3
+    rows.indices, rows.indptr = rows.indices.astype(indices), rows.indptr.astype(indices)
+    fit = pcr.PCA(37, solver="iterative").fit(rows, sample_weight=weights)
+    assert fit.spectrum_.solver == "iterative"
+    covariance, vectors = np.cov(x.T, fweights=weights), fit.components_.astype(float)
+    values = np.linalg.eigvalsh(covariance)[:-38:-1]
+    assert_close(fit.explained_variance_, values, rtol=2e-7)
+    residuals = np.linalg.norm(vectors @ covariance - values[:, None] * vectors, axis=1)
+    assert residuals.max() < 3e-6 * values[0]
+    assert_close(fit.transform(rows), (x - np.average(x, 0, weights)) @ vectors.T, atol=2e-5)
+
+
+def test_float64_takes_over_where_float32_sums_are_biased():
+    sizes = np.r_[60_000, 30_000, 9000, np.arange(300) % 50 + 1]
+    n = sizes.sum()
+    cells = np.full(n, 0.1, "float32"), np.repeat(np.arange(len(sizes)), sizes), np.arange(n + 1)
+    fit = pcr.PCA(3, solver="iterative").fit(sparse.csr_array(cells))
+    exact = (np.diag(sizes) - np.outer(sizes, sizes) / n) * float(cells[0][0]) ** 2 / (n - 1)
+    assert fit.spectrum_.solver == "iterative"
+    assert_close(fit.explained_variance_, np.linalg.eigvalsh(exact)[:-4:-1], rtol=2e-7)
+
+
+@pytest.mark.parametrize("scale", [False, True])
+def test_well_filled_rows_are_multiplied_as_dense_blocks(dtype, scale):
+    x = np.log1p(counts(9000, 60, density=0.4)).astype(dtype)
+    x = x[:, x.any(axis=0)]
+    fit, (values, vectors) = pcr.PCA(5, scale=scale).fit(sparse.csr_array(x)), truth(x, scale)
+    assert_close(fit.explained_variance_, values[:5], rtol=1e-6 if dtype == "float32" else 1e-12)
+    assert_close(fit.components_, vectors[:5], atol=1e-4)
+
+
+def test_a_small_matrix_does_not_load_numba():
+    script = """
+import sys, scipy.sparse, pcr_backend as pcr
+x = scipy.sparse.random_array((3000, 2000), density=0.01, rng=0)
+pcr.PCA(3, solver="iterative").fit_transform(x)
+assert "numba" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_large_matrix_does_without_a_numba_that_cannot_load(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pcr_kernels.numba_products", None)
+    monkeypatch.setattr(scipy_rows, "_numba", scipy_rows._numba.__wrapped__)
+    monkeypatch.setattr(scipy_rows, "_WORTH_NUMBA", 0)
+    x = counts(50, 12)
+    fit = pcr.PCA(2).fit(x)
+    assert_close(fit.transform(sparse.csr_array(x)), fit.transform(x), atol=1e-12)
 
 
 @pytest.mark.parametrize("kind", ["csr", "csc", "coo", "lil", "dok", "bsr"])

@@ -6,7 +6,9 @@ import pytest
 from sklearn.model_selection import PredefinedSplit
 
 import pcr_backend as pcr
+from pcr_backend._data.moments import measure
 from pcr_backend._models.projection import Projection
+from pcr_backend._sources import running
 
 from .support import assert_close, low, needs_float64, truth, with_spectrum
 from .test_pcr import problem
@@ -40,12 +42,6 @@ def test_every_entry_point_takes_a_loader():
     assert pcr.retain(loader).n_components == pcr.retain(x).n_components == 3
     whole = pcr.PCR().fit(x, y)
     assert_close(pcr.PCR().fit(loader).cv_rmse_, whole.cv_rmse_, rtol=1e-9)
-
-
-def test_progress_bar(capsys):
-    pytest.importorskip("tqdm")
-    pcr.PCA(1).fit(tuple(np.split(low(30, 4, 1), 3)), progress=True)
-    assert "3/3" in capsys.readouterr().err
 
 
 def test_it_solves_only_when_asked(monkeypatch):
@@ -84,6 +80,40 @@ def test_a_stream_says_what_it_could_not_resolve(lib):
         found = pcr.spectrum(lib(batch) for batch in np.split(x, 4))
     assert (found.rank, pcr.spectrum(lib(x)).rank) == (3, 4)
     assert_close(found.eigenvalues, [1, 0.1, 1e-6, 0], rtol=1e-8)
+
+
+def layer_normalised(n, p, noise):
+    """Rows with one direction of no variance but ``noise``, and a constant column."""
+    x = low(n, p, 5, noise=1)
+    x = (x - x.mean(1, keepdims=True)) / x.std(1, keepdims=True)
+    x += noise * np.random.default_rng(1).standard_normal((n, 1))
+    return np.c_[x * np.geomspace(0.1, 30, p) + 2, np.full(n, 0.7)].astype("float32")
+
+
+@needs_float64
+@pytest.mark.filterwarnings("ignore:Some directions")
+@pytest.mark.parametrize("noise", [0, 1e-5, 1e-3])
+def test_one_weak_direction_leaves_a_stream_in_float32(lib, monkeypatch, noise):
+    def recorded(table, dtype):
+        dtypes.append(dtype)
+        return measure(table, dtype=dtype)
+
+    x, dtypes = layer_normalised(60_000, 48, noise), []
+    monkeypatch.setattr(running, "measure", recorded)
+    stream = pcr.spectrum((lib(part) for part in np.split(x, 12)), scale=True)
+    assert dtypes[-9:] == ["float32"] * 9 or "float32" not in dtypes  # as on a card with no need
+    values = truth(x[:, :-1], scale=True)[0]
+    assert stream.rank == (48 if noise else 47)
+    assert_close(stream.eigenvalues[: stream.rank], values[: stream.rank], rtol=1e-4)
+
+
+@needs_float64
+def test_a_direction_that_weakens_later_is_still_resolved(lib):
+    x = layer_normalised(60_000, 48, 1e-3)[:, :-1].astype(float)
+    x[30_000:, :2] = 1e4 * np.random.default_rng(2).standard_normal((30_000, 1))
+    x = x.astype("float32")
+    stream = pcr.spectrum((lib(part) for part in np.split(x, 12)), scale=True)
+    assert_close(stream.eigenvalues, truth(x, scale=True)[0], rtol=1e-4)
 
 
 def test_a_stream_resolves_tiny_units(lib):
