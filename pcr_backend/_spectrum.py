@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from numbers import Integral, Real
 from typing import Any, Literal, TypedDict
 
-from pcr_kernels import Array
+from pcr_kernels import Array, shown
 
 from ._data.flags import check_flags
 from ._data.linear import Linear
@@ -378,7 +378,7 @@ def spectrum(
     device : {None, "auto", "cpu", "cuda"}
         Where to compute. Results come back to where ``x`` is.
     progress : bool
-        Show a progress bar over a stream.
+        Show a progress bar for each long stage of the work.
     process_group : torch.distributed.ProcessGroup, optional
         Every rank passes its own shard, and gets the spectrum of them all.
 
@@ -401,11 +401,12 @@ def spectrum(
     if k is not None and k < 1:
         raise ValueError(f"n_components={k} is too few: it must be at least 1.")
     intake = Intake(missing, device, progress, process_group)
-    source, imputer = open_source(intake, x, sample_weight, k, "spectrum")
-    with source.backend.guard(), source.backend.tuned_for(source.shape):
-        eig = next(strategy.enough(strategy.routes(source, scale, solver, k), k))
-        if k is not None:
-            eig.check_count(k)
+    with shown(progress):
+        source, imputer = open_source(intake, x, sample_weight, k, "spectrum")
+        with source.backend.guard(), source.backend.tuned_for(source.shape):
+            eig = next(strategy.enough(strategy.routes(source, scale, solver, k), k))
+            if k is not None:
+                eig.check_count(k)
     for note in eig.notes:
         warnings.warn(note, stacklevel=2)
     return Spectrum(eig, imputer)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear
 
-from pcr_kernels import Array, backend_for
+from pcr_kernels import Array, backend_for, shown
 
 from ._data.batched import is_batched
 from ._data.flags import check_flags
@@ -133,7 +133,7 @@ class PCA(nn.Module):
         sample_weight : tensor of shape (...), optional
             How many times each sample counts, so an attention mask leaves out the padding.
         progress : bool
-            Show a progress bar over a stream.
+            Show a progress bar for each long stage of the work.
         process_group : torch.distributed.ProcessGroup, optional
             Every rank passes its own shard, and gets the same fit of them all.
 
@@ -157,13 +157,14 @@ class PCA(nn.Module):
                 sample_weight = sample_weight.reshape(-1)
             x = _as_rows(x)
         device = self.fit_device or (self.weight.device if self.weight.is_cuda else None)
-        source, _ = open_source(
-            Intake("error", device, progress, process_group), x, sample_weight, None, "PCA.fit"
-        )
-        choice = read_choice(self.n_components)
-        model = Projection.fit(
-            source, choice, scale=self.scale, whiten=self.whiten, process_group=process_group
-        )
+        with shown(progress):
+            source, _ = open_source(
+                Intake("error", device, progress, process_group), x, sample_weight, None, "PCA.fit"
+            )
+            choice = read_choice(self.n_components)
+            model = Projection.fit(
+                source, choice, scale=self.scale, whiten=self.whiten, process_group=process_group
+            )
         for message in model.warnings:
             warnings.warn(message, stacklevel=2)
         return self._adopt(model)

@@ -5,6 +5,7 @@ from .compressed import Compressed
 from .convert import gather, is_sparse, on_gpu
 from .dispatch import backend_for, backend_on
 from .numpy_backend import host
+from .progress import Stage, shown
 from .random_cells import RandomCells
 from .standard import Backend
 
@@ -13,6 +14,7 @@ __all__ = [
     "Backend",
     "Compressed",
     "RandomCells",
+    "Stage",
     "backend_for",
     "backend_on",
     "even_spans",
@@ -20,6 +22,7 @@ __all__ = [
     "host",
     "is_sparse",
     "on_gpu",
+    "shown",
     "spans",
     "tiles",
 ]

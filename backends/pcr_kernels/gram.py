@@ -16,6 +16,7 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 
 from .blocks import Array, even_count, spans, tiles
+from .progress import Stage
 
 #: A mark for each column, or one for them all.
 Columns: TypeAlias = np.ndarray | bool
@@ -26,6 +27,7 @@ class Primitives(Protocol):
 
     xp: Any
     on_gpu: bool
+    is_host: bool
     planned_blocks: int
     sample_rows: int
 
@@ -95,10 +97,14 @@ def _by_columns(
     backend: Primitives, x: Array, weights: Array | None, dtype: str
 ) -> tuple[Array, Array, Array]:
     def work(strips: Iterable[slice]) -> list[tuple[Array, Array, Array]]:
-        return [backend.centred_gram(x[:, cut], weights, dtype, diagonal=True) for cut in strips]
+        return [
+            backend.centred_gram(x[:, cut], weights, dtype, diagonal=True)
+            for cut in stage.each(strips)
+        ]
 
     strips = spans(x.shape[1], backend.block_rows(256, dtype))
-    parts = [part for share in backend.share(work, strips) for part in share]
+    with Stage("Measuring", len(strips)) as stage:
+        parts = [part for share in backend.share(work, strips) for part in share]
     origin, offset, squares = (backend.xp.concat(each) for each in zip(*parts, strict=True))
     return origin, offset, squares
 
@@ -111,13 +117,15 @@ def _by_problems(
     scatter = backend.full((*batch, p) if diagonal else (*batch, p, p), 0)
 
     def work(boxes: Iterable[tuple[slice, ...]]) -> None:
-        for box in boxes:
+        for box in stage.each(boxes):
             own = (*(box if most else (axis.start for axis in box)), ...)
             origin[own], offset[own], scatter[own] = backend.centred_gram(
                 x[own], None if weights is None else weights[own], dtype, diagonal=diagonal
             )
 
-    backend.share(work, tiles(tuple(batch), max(most, 1)), side=p)
+    groups = tiles(tuple(batch), max(most, 1))
+    with Stage("Measuring", len(groups)) as stage:
+        backend.share(work, groups, side=p)
     return origin, offset, scatter
 
 
@@ -135,6 +143,7 @@ def _by_rows(
             own = None if weights is None else weights[..., cut]
             sums, products = _products(backend, block, shift, own, dtype, diagonal, precise)
             parts.append((shift, sums, cut))
+            stage.advance()
             if total is None:
                 total = backend.put(products)
             else:
@@ -145,7 +154,8 @@ def _by_rows(
     n = x.shape[-2]
     if n > rows >= 1024:
         rows = 128 * ceil(n / even_count(n, rows) / 128)
-    shares = backend.share(work, spans(n, rows), side=0 if diagonal else x.shape[-1])
+    with Stage("Measuring", ceil(n / rows)) as stage:
+        shares = backend.share(work, spans(n, rows), side=0 if diagonal else x.shape[-1])
     scatter = shares[0][0]
     for products, _ in shares[1:]:
         scatter += products
@@ -171,7 +181,12 @@ def _by_rows(
 
 
 def _shifts(
-    backend: Primitives, x: Array, weights: Array | None, dtype: str, exact: bool, blocks: Iterator[slice]
+    backend: Primitives,
+    x: Array,
+    weights: Array | None,
+    dtype: str,
+    exact: bool,
+    blocks: Iterator[slice],
 ) -> Iterator[tuple[slice, Array, Array, Columns]]:
     """Yield each block's place, its rows, its shift, and the columns that need `precise_gram`."""
     xp, size = backend.xp, backend.sample_rows
@@ -211,8 +226,10 @@ def _biased(backend: Primitives, sample: Array) -> np.ndarray:
     # Values of at most 6 significant bits, small integers among them, add up exactly.
     split = values * float(2**18 + 1)
     inexact = xp.any(split - (split - values) != values, axis=(0, -1))
-    marks = backend.to_numpy(xp.any(values != 0, axis=0) & inexact[..., None])
-    return np.asarray(marks.reshape(-1, *marks.shape[-2:]).any(axis=0))
+    marks = inexact[..., None]
+    if backend.is_host:  # the others treat all of a block's columns alike
+        marks = marks & xp.any(values != 0, axis=0)
+    return np.asarray(backend.to_numpy(marks).reshape(-1, *marks.shape[-2:]).any(axis=0))
 
 
 def _nonzero(backend: Primitives, weights: Array) -> Array:

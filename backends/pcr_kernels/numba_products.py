@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
+from numba import extending, njit, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
 
 LANES = 16
 _CACHE_LINE = 64
+intrinsic: Any = extending.intrinsic  # its annotation counts the typing context as an argument
 
 
 class _Lanes(types.Type):

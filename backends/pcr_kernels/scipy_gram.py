@@ -13,6 +13,7 @@ import scipy  # its submodules load on first use
 
 from .blocks import Array, spans
 from .numpy_backend import host
+from .progress import Stage
 
 _BLOCK_ROWS = 8192
 # Past this share of a block, BLAS multiplies a column faster, zeros and all. It also bounds the
@@ -47,25 +48,27 @@ def _products(x: Array, origin: Array, roots: Array) -> tuple[Array, Array]:
     """Return the sums and products of ``x - origin``, each row weighted by ``roots ** 2``."""
     p = x.shape[1]
     sums, products = np.zeros(p), np.zeros((p, p))
-    for cut in spans(x.shape[0], _BLOCK_ROWS):
-        thin, own = x[cut].astype(np.float64), roots[cut]
-        counts = np.bincount(thin.indices, minlength=p)
-        is_dense = (counts > max(_CROWDED * len(own), 1)) | (origin != 0)
-        where = np.flatnonzero(is_dense)
-        dense = thin[:, where].toarray() if len(where) else np.empty((len(own), 0))
-        dense -= origin[where]
-        dense *= own[:, None]
-        thin.data *= np.repeat(own, np.diff(thin.indptr))
-        if len(where):
-            thin.data[is_dense[thin.indices]] = 0
-            thin.eliminate_zeros()
-        sums += own @ thin
-        sums[where] += own @ dense
-        _add_upper_triangle(thin, products)
-        cross = thin.T @ dense
-        products[:, where] += cross
-        cross[where] = host.gram(dense)
-        products[where] += cross.T
+    blocks = spans(x.shape[0], _BLOCK_ROWS)
+    with Stage("Measuring", len(blocks)) as stage:
+        for cut in stage.each(blocks):
+            thin, own = x[cut].astype(np.float64), roots[cut]
+            counts = np.bincount(thin.indices, minlength=p)
+            is_dense = (counts > max(_CROWDED * len(own), 1)) | (origin != 0)
+            where = np.flatnonzero(is_dense)
+            dense = thin[:, where].toarray() if len(where) else np.empty((len(own), 0))
+            dense -= origin[where]
+            dense *= own[:, None]
+            thin.data *= np.repeat(own, np.diff(thin.indptr))
+            if len(where):
+                thin.data[is_dense[thin.indices]] = 0
+                thin.eliminate_zeros()
+            sums += own @ thin
+            sums[where] += own @ dense
+            _add_upper_triangle(thin, products)
+            cross = thin.T @ dense
+            products[:, where] += cross
+            cross[where] = host.gram(dense)
+            products[where] += cross.T
     np.copyto(products, products.T, where=np.tri(p, k=-1, dtype=bool))
     return sums, products
 

@@ -83,7 +83,9 @@ def _needs_centring(scaling: Scaling, matrix: Array) -> bool:
     # A column far from zero does no harm if it has little part in the results.
     sizes = np.stack([local.mean, local.deviation], axis=-2) * local.varies[..., None, :]
     squares = sizes**2 @ np.square(matrix, dtype=np.float64)
-    return not np.all((squares[..., 0, :] < 16 * squares[..., 1, :]) & np.isfinite(squares[..., 1, :]))
+    return not np.all(
+        (squares[..., 0, :] < 16 * squares[..., 1, :]) & np.isfinite(squares[..., 1, :])
+    )
 
 
 def _suits_float32(scaling: Scaling, matrix: Array) -> bool:

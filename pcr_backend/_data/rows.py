@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pcr_kernels import Array, scipy_gram, sparse_products, spans
+from pcr_kernels import Array, Stage, scipy_gram, spans, sparse_products
 
 from .scaling import Scaling
 from .storage import SparseStorage
@@ -96,14 +96,16 @@ class CentredRows:
         self, each: Callable[[slice], Any], combine: Callable[[Any, Any], Any], order: int
     ) -> Any:
         def work(cuts: Iterable[slice]) -> Any:
-            return reduce(combine, map(each, cuts))
+            return reduce(combine, map(each, stage.each(cuts)))
 
         step = max(
             self.backend.block_rows(self._cells, self.dtype), min(4 * order, 1024), order // 2
         )
         if self.wide:  # a short run of each row is slow to read
             step = max(step, 256)
-        return reduce(combine, self.backend.share(work, spans(self.length, step), side=order))
+        panels = spans(self.length, step)
+        with Stage("Multiplying", len(panels)) as stage:
+            return reduce(combine, self.backend.share(work, panels, side=order))
 
     def gram(self) -> Array:
         """Return the analysed matrix of tall rows, or the n x n Gram matrix of wide ones."""
@@ -117,7 +119,9 @@ class CentredRows:
         backend, divisor = self.backend, self.scaling.divisor[..., None]
         thin = backend.copy(backend.put(vectors, self.dtype).mT)
         if self.wide or self._roots is not None or not self._is_near_zero:
-            total = self.fold(lambda rows: backend.put(rows.mT @ (rows @ thin)), order=thin.shape[-1])
+            total = self.fold(
+                lambda rows: backend.put(rows.mT @ (rows @ thin)), order=thin.shape[-1]
+            )
         else:
             total = self._centred_afterwards(thin)
         return total.mT / divisor

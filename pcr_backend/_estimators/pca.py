@@ -8,7 +8,7 @@ from typing import Any, Self
 from sklearn import get_config
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from pcr_kernels import Array
+from pcr_kernels import Array, shown
 
 from .._data.flags import check_flags
 from .._data.moments import check_extendable, join
@@ -163,7 +163,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[RunningMo
         sample_weight : array of shape (..., n), optional
             How many times each row counts.
         progress : bool
-            Show a progress bar over a stream.
+            Show a progress bar for each long stage of the work.
         process_group : torch.distributed.ProcessGroup, optional
             Every rank passes its own shard, and gets the same fit of them all.
 
@@ -179,8 +179,9 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[RunningMo
         """
         choice, options = read_choice(self.n_components), self._options()
         intake = Intake(self.missing, self.device, progress, process_group)
-        source, imputer = open_source(intake, X, sample_weight, fixed_count(choice), "PCA.fit")
-        model = Projection.fit(source, choice, process_group=process_group, **options)
+        with shown(progress):
+            source, imputer = open_source(intake, X, sample_weight, fixed_count(choice), "PCA.fit")
+            model = Projection.fit(source, choice, process_group=process_group, **options)
         warn(model.warnings)
         return self._adopt(model, imputer)
 

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
-from pcr_kernels import Array
+from pcr_kernels import Array, shown
 
 from .._data.flags import check_flags
 from .._data.output import OutputSpec
@@ -132,7 +132,7 @@ class PCR(MultiOutputMixin, RegressorMixin, Estimator[FoldMoments, Regression]):
         groups : array of shape (n,), optional
             Rows that share a label are always held out together.
         progress : bool
-            Show a progress bar over a stream.
+            Show a progress bar for each long stage of the work.
         process_group : torch.distributed.ProcessGroup, optional
             Every rank passes its own shard. The shards follow each other in the order of rank.
 
@@ -149,23 +149,24 @@ class PCR(MultiOutputMixin, RegressorMixin, Estimator[FoldMoments, Regression]):
         """
         plan, imputer = self._plan(self.n_components), None
         intake = Intake(self.missing, self.device, progress, process_group)
-        if intake.is_whole(X):
-            table = intake.table(X, sample_weight)
-            fold_moments, model, imputer = self._fit_table(table, y, groups, plan)
-        elif groups is not None:
-            raise ValueError(
-                "groups needs the whole table in memory. To keep groups whole in a stream, give "
-                "each row a fold id from its group: batches (x, y, fold_ids)."
-            )
-        else:
-            fold_moments = self._reduction().read(intake, X, y, sample_weight)
-            with fold_moments.backend.guard():
-                if process_group is None:
-                    model = fit_moments(fold_moments, plan)
-                else:
-                    from .._models.regression.ranks import fit_on_ranks
+        with shown(progress):
+            if intake.is_whole(X):
+                table = intake.table(X, sample_weight)
+                fold_moments, model, imputer = self._fit_table(table, y, groups, plan)
+            elif groups is not None:
+                raise ValueError(
+                    "groups needs the whole table in memory. To keep groups whole in a stream, "
+                    "give each row a fold id from its group: batches (x, y, fold_ids)."
+                )
+            else:
+                fold_moments = self._reduction().read(intake, X, y, sample_weight)
+                with fold_moments.backend.guard():
+                    if process_group is None:
+                        model = fit_moments(fold_moments, plan)
+                    else:
+                        from .._models.regression.ranks import fit_on_ranks
 
-                    model = fit_on_ranks(fold_moments, plan, process_group)
+                        model = fit_on_ranks(fold_moments, plan, process_group)
         warn(model.warnings)
         self._state = Fitted(fold_moments, fold_moments.p, model=model, imputer=imputer)
         return self

@@ -12,7 +12,7 @@ from operator import iadd
 
 import numpy as np
 
-from pcr_kernels import Array, Backend, even_spans, host
+from pcr_kernels import Array, Backend, Stage, even_spans, host
 
 #: The residual to reach: over the geometric mean of the eigenvalue and the largest one, and over
 #: the eigenvalue itself. The second binds where one column in large units dwarfs the rest.
@@ -74,10 +74,10 @@ def leading(
     backend, xp = operator.backend, operator.backend.xp
     values = np.empty((*operator.shape[:-1], 0))
     locked = backend.full((*operator.shape[:-1], 0, operator.shape[-1]), 0)
-    with backend.sharing():
+    with backend.sharing(), Stage("Iterating", unit="step") as stage:
         while (wanted := k - values.shape[-1]) > 0:
             rest = operator.without(locked) if wanted < k else operator
-            rough, steps = _iterate(_Space(rest, wanted, width), wanted, dtype, steps)
+            rough, steps = _iterate(_Space(rest, wanted, width), wanted, dtype, steps, stage)
             if rough is None:
                 return None
             rough = backend.put(rough)
@@ -124,7 +124,7 @@ def _verified(operator: Operator, rough: Array, dtype: str) -> tuple[np.ndarray,
     values, turns = host.eigh(straighten @ _symmetric(small) @ straighten.mT)
     turn = backend.put(turns(values.shape[-1]) @ straighten)
     vectors = turn @ rough
-    residuals = turn @ images - backend.put(values[..., None]) * vectors
+    residuals = turn @ images - backend.put(host.copy(values[..., None])) * vectors
     lengths = backend.to_numpy(xp.linalg.vector_norm(residuals, axis=-1))
     count = int(np.min(np.cumprod(lengths <= _allowed(values, dtype), axis=-1).sum(axis=-1)))
     return values[..., :count], vectors[..., :count, :]
@@ -134,11 +134,13 @@ def _symmetric(matrix: np.ndarray) -> np.ndarray:
     return (matrix + matrix.mT) / 2
 
 
-def _iterate(space: "_Space", k: int, dtype: str, steps: int) -> tuple[Array | None, int]:
+def _iterate(
+    space: "_Space", k: int, dtype: str, steps: int, stage: Stage
+) -> tuple[Array | None, int]:
     """Return k vectors that seem to have converged, or only dominant ones, and the steps left."""
     blocks, misses = ceil(k / space.width), []
     test_at = blocks + 1.0
-    for step in range(1, steps + 1):
+    for step in stage.each(range(1, steps + 1)):
         if not space.extend():
             break
         if step < min(test_at, steps) and not space.is_full:
@@ -153,6 +155,7 @@ def _iterate(space: "_Space", k: int, dtype: str, steps: int) -> tuple[Array | N
         if 0 < top < k and exact[..., :top].all():
             return space.vectors(turn[..., :top, :]), steps - step
         miss = float(np.max(lengths / _allowed(values, dtype))) / _AIM
+        stage.note(f"residual {miss:,.0f} times its goal")
         if miss <= 1:
             return space.vectors(turn[..., :k, :]), steps - step
         if space.is_whole or not top:

@@ -5,15 +5,18 @@ The eigenvalues cross to the host once, and are judged there.
 
 from collections.abc import Callable, Iterator
 from math import ceil
+from typing import TypeVar
 
 import numpy as np
 
-from pcr_kernels import Array, host
+from pcr_kernels import Array, Stage, host
 
 from .._data.moments import PRODUCT_ERROR, degrees_of_freedom
 from .._data.scaling import Scaling
 from .._data.table import EPS32, EPS64, Table
 from .decomposition import Decomposition
+
+Solution = TypeVar("Solution")
 
 #: How many times its worst rounding error an eigenvalue must be, by the dtype of the results.
 MARGIN = {"float32": 1e2, "float64": 1e6}
@@ -56,16 +59,23 @@ def eigensolves(
     """Yield eigenvalues, basis and trusted count: first roughly, if the matrix is rough itself."""
     backend, xp = scaling.backend, scaling.backend.xp
     largest = xp.max(xp.linalg.diagonal(matrix), axis=-1, keepdims=True)
-    if error >= PRODUCT_ERROR["float32"] and (rough := backend.rough_eigh(matrix)):
+    if error >= PRODUCT_ERROR["float32"] and (rough := _solved(backend.rough_eigh, matrix)):
         top = rough[0][..., :1]
         yield (
             *rough,
             trusted(scaling, rough[0], eigenvalue_noise(error, largest, top) + EPS32 * top),
         )
         del rough
-    values, basis = backend.eigh(matrix)
+    values, basis = _solved(backend.eigh, matrix)
     values, largest = backend.fetch(values, largest)
     yield values, basis, trusted(scaling, values, eigenvalue_noise(error, largest, values[..., :1]))
+
+
+def _solved(solve: Callable[[Array], Solution], matrix: Array) -> Solution:
+    with Stage("Decomposing", 1, "matrix") as stage:
+        solution = solve(matrix)
+        stage.advance()
+    return solution
 
 
 def package(

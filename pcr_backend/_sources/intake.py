@@ -8,6 +8,8 @@ from typing import Any, NoReturn, Protocol, TypeVar
 
 import numpy as np
 
+from pcr_kernels import shown
+
 from .._data.batched import frames_of, is_batched
 from .._data.flags import check_flags
 from .._data.lazy import LazyArray
@@ -90,7 +92,11 @@ class Intake:
 
         With a process group, ``x`` is this rank's shard, and the state is that of them all.
         """
-        read = partial(self._own_rows, reduction, x, sample_weight, labels)
+
+        def read() -> State | None:
+            with shown(False):  # the batches have a bar of their own
+                return self._own_rows(reduction, x, sample_weight, labels)
+
         if self.process_group is not None:
             from .distributed import together
 

@@ -7,6 +7,8 @@ from operator import add
 
 import numpy as np
 
+from pcr_kernels import Stage
+
 from ..._data.table import Table
 from ..._sources.missing import for_fit
 from .errors import Errors, Flips, from_rows
@@ -37,7 +39,8 @@ def imputed_errors(
         path = fold_path(number, joint, train, p, scale, fitter)
         return from_rows(path, Problem(widened(test_x), test.y), slice(None), flipping, number)
 
-    return with_weight(reduce(add, (errors(*each) for each in enumerate(folds))))
+    with Stage("Cross-validating", len(folds), "fold") as stage:
+        return with_weight(reduce(add, (errors(*each) for each in enumerate(stage.each(folds)))))
 
 
 def _filled(train: Table, test: Table) -> tuple[Table, Table]:

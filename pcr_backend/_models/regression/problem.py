@@ -6,7 +6,7 @@ from functools import reduce
 
 import numpy as np
 
-from pcr_kernels import Array, backend_for, spans
+from pcr_kernels import Array, Stage, backend_for, spans
 
 from ..._data.moments import Moments, measure
 from ..._data.table import Table
@@ -91,10 +91,11 @@ class Problem:
         """Measure one part, a block of rows at a time."""
 
         def work(cuts: Iterable[Which]) -> Moments | None:
-            return reduce(merge, (self.rows(cut)._joint(()) for cut in cuts), None)
+            return reduce(merge, (self.rows(cut)._joint(()) for cut in stage.each(cuts)), None)
 
         cuts = self.cuts(which, most_rows)
-        return reduce(merge, self.x.backend.share(work, cuts, side=self.width))
+        with Stage("Measuring", len(cuts)) as stage:
+            return reduce(merge, self.x.backend.share(work, cuts, side=self.width))
 
     def _stacked(self, pack: list[Which]) -> list[Moments]:
         """Measure several parts as one stack. Short ones repeat their last row, with no weight."""

@@ -12,7 +12,7 @@ from operator import add
 
 import numpy as np
 
-from pcr_kernels import Array, Backend, spans
+from pcr_kernels import Array, Backend, Stage, spans
 
 from ..._data.moments import Moments, matrix_bytes
 from ..._data.scaling import Scaling
@@ -52,9 +52,11 @@ class Validation:
         pooled: list[Errors] = []
         groups = self._groups()
         # Small eigensolves run side by side; large ones take all cores, and much memory, each.
-        while some := list(islice(groups, KEPT_FOLDS if self.p <= 256 else 1)):
-            shares = self.backend.share(work, some, side=self.p)
-            pooled = [reduce(add, pooled + [errors for share in shares for errors in share])]
+        with Stage("Cross-validating", len(self.held or self.folds), "fold") as stage:
+            while some := list(islice(groups, KEPT_FOLDS if self.p <= 256 else 1)):
+                shares = self.backend.share(work, some, side=self.p)
+                pooled = [reduce(add, pooled + [errors for share in shares for errors in share])]
+                stage.advance(sum(len(numbers) for numbers, _ in some))
         return pooled[0] if self._partition else with_weight(pooled[0])
 
     @cached_property

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from pcr_kernels import Array
+from pcr_kernels import Array, Stage
 
 from ..._data.scaling import Scaling
 from ..._data.table import EPS64, Table
@@ -59,9 +59,9 @@ def settle(table: Table, k: int, tolerance: float, rounds: int, start: Array | N
         return Fill(imputer, improved, change)
 
     fills = _extrapolated(xp, refit, backend.full((n_gaps,), 0) if start is None else start)
-    return next(
-        fill for done, fill in enumerate(fills, 1) if fill.change <= tolerance or done >= rounds
-    )
+    with Stage("Filling gaps", unit="round") as stage:
+        numbered = enumerate(stage.each(fills), 1)
+        return next(fill for done, fill in numbered if fill.change <= tolerance or done >= rounds)
 
 
 def _extrapolated(xp: Any, refit: Callable[[Array], Fill], values: Array) -> Iterator[Fill]:
