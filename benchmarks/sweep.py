@@ -16,6 +16,7 @@ import pcr_backend as pcr
 from pcr_backend.torch import PCA as Layer
 
 from .measuring import Work, duration, machine, table, timed
+from .workloads import cells, documents, embeddings
 
 Pair = tuple[str, Work, Work]
 
@@ -82,13 +83,28 @@ def methods() -> Iterator[Pair]:
         yield f"PCR predict {shape}", partial(model.predict, x), partial(pipeline.predict, x)
 
 
+def users() -> Iterator[Pair]:
+    sparse = {
+        "cells 9,000 x 5,000": cells(9000, 5000, 0.04, seed=1),
+        "cells 1,500 x 12,000": cells(1500, 12_000, 0.1, seed=1),
+        "documents 25,000 x 14,000": documents(25_000, 14_000, 60, topics=20, seed=1),
+        "documents 100,000 x 900": documents(100_000, 900, 30, seed=1),
+    }
+    for title, x in sparse.items():
+        yield from (fit(title, x, k) for k in (5, 30))
+        yield fit(f"{title} float64", x.astype("float64"), 30)
+        yield f"transform {title}", *(partial(P(30).fit(x).transform, x) for P in (pcr.PCA, PCA))
+    for n, p, k in [(60_000, 512, 20), (15_000, 1536, 128), (12_000, 3072, 50), (2000, 4096, 50)]:
+        yield fit(f"embeddings {n:,} x {p:,}", embeddings(n, p, 1.1, seed=1), k)
+
+
 def growth() -> Iterator[Pair]:
     for n, p in [(100_000, 90), (1_000_000, 90), (200, 10_000), (200, 100_000)]:
         yield fit(f"{n:,} x {p:,} float32", table(n, p, "float32"))
 
 
 GROUPS: dict[str, Callable[[], Iterator[Pair]]] = {
-    group.__name__: group for group in (shapes, leading, layouts, methods, growth)
+    group.__name__: group for group in (shapes, leading, layouts, methods, users, growth)
 }
 
 

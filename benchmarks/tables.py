@@ -1,6 +1,6 @@
-"""Time sparse fits and the command beside scikit-learn, and measure accuracy and memory.
+"""Time the command beside scikit-learn, and measure accuracy and memory.
 
-    python -m benchmarks tables [sparse] [csv] [wide] [--repeats 3] [--folder DIR]
+    python -m benchmarks tables [csv] [wide] [--repeats 3] [--folder DIR]
 
 The CSV case writes a 1 GB file to a temporary folder, or keeps it in --folder for later runs.
 """
@@ -47,23 +47,6 @@ def report(title: str, ours: float, peer: float, remark: str) -> None:
     print(f"{title}: {ours:.2f} s, peer {peer:.2f} s, ratio {peer / ours:.1f}; {remark}")
 
 
-def sparse_case(repeats: int, _: Path) -> None:
-    from scipy import sparse
-    from sklearn.decomposition import PCA
-
-    import pcr_backend as pcr
-
-    (n, p), k = (100_000, 2_000), 50
-    x = sparse.random_array((n, p), density=0.05, format="csr", rng=0)
-    own, peer = pcr.PCA(k), PCA(k)
-    (ours, _), (theirs, _) = race(repeats, lambda: own.fit(x), lambda: peer.fit(x))
-    blocks = (x[start : start + 5000].toarray() - x.mean(axis=0) for start in range(0, n, 5000))
-    exact = np.linalg.eigvalsh(sum(block.T @ block for block in blocks) / (n - 1))[::-1][:k]
-    errors = [np.abs(fit.explained_variance_ - exact).max() / exact[0] for fit in (own, peer)]
-    remark = "eigenvalue error over the largest {:.0e}, peer {:.0e}".format(*errors)
-    report(f"sparse {n:,} x {p:,}, 5% filled, k = {k}", ours, theirs, remark)
-
-
 def in_process(*arguments: str) -> tuple[np.ndarray, float]:
     """Run Python, and return the shares of variance that it prints and its peak memory in MB."""
     with subprocess.Popen([sys.executable, "-c", *arguments], stdout=subprocess.PIPE) as child:
@@ -103,11 +86,9 @@ def write_csv(path: Path, n: int, p: int) -> None:
             pl.DataFrame(values).write_csv(file, include_header=start == 0, float_precision=6)
 
 
-# The sparse case runs in this process, so it comes last.
 CASES: dict[str, Callable[[int, Path], None]] = {
     "csv": lambda repeats, folder: file_case(repeats, folder, 2_110_000, 50),
     "wide": lambda repeats, folder: file_case(repeats, folder, 200, 7_000),
-    "sparse": sparse_case,
 }
 
 

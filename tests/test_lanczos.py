@@ -60,6 +60,15 @@ def test_a_hopeless_budget_is_not_spent():
     assert len(products) < 8
 
 
+@pytest.mark.cpu_only
+def test_a_few_components_of_a_wide_table_need_no_whole_eigensolve(dtype):
+    x = (low(400, 5000, 5, noise=0.1) + 50).astype(dtype)
+    fit, (values, vectors) = pcr.PCA(5).fit(x), truth(x)
+    assert fit.spectrum_.solver == "iterative"
+    assert_close(fit.explained_variance_, values[:5], rtol=2e-6 if dtype == "float32" else 1e-12)
+    assert_close(fit.components_, vectors[:5], atol=1e-5 if dtype == "float32" else 1e-11)
+
+
 @pytest.mark.parametrize("mean", [0, 3, 1e4])
 @pytest.mark.parametrize("scale", [False, True])
 def test_rows_are_centred_before_or_after_their_products(lib, dtype, mean, scale):

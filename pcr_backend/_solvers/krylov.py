@@ -38,19 +38,34 @@ def on_rows(rows: CentredRows, k: int, steps: int) -> Decomposition | None:
     pairs = leading(first, k, table.output.dtype, table.storage.block_width(), steps)
     if pairs is None:
         return None
-    values, basis = pairs[0], _first_rows(rows.backend, pairs[1])
-    if rows.wide:
-        all_of_them = np.full(values.shape[:-1], k)
-        with rows.backend.sharing():
-            basis = _first_rows(rows.backend, right_vectors(rows, values, basis, all_of_them)(k))
     # The rows are not squared before they are multiplied, so errors go as singular values do.
+    values, vectors = pairs
     noise = PRODUCT_ERROR[rows.dtype] * np.sqrt(values[..., :1] * values)
-    return _package(rows.scaling, table, values, basis, noise)
+    return _package(rows.scaling, table, values, _components(rows, values, vectors), noise)
 
 
 def on_matrix(scaling: Scaling, table: Table | None, k: int, steps: int) -> Decomposition | None:
     """Iterate on the p x p matrix."""
-    backend, matrix, dtype = scaling.backend, scaling.matrix(), scaling.moments.output.dtype
+    if (pairs := _leading_of(scaling, scaling.matrix(), k, steps)) is None:
+        return None
+    values, vectors = pairs
+    noise = resolution.eigenvalue_noise(scaling.moments.error, values[..., :1], values[..., :1])
+    return _package(scaling, table, values, vectors, noise)
+
+
+def on_gram(rows: CentredRows, gram: Array, k: int, steps: int) -> Decomposition | None:
+    """Iterate on the n x n matrix of wide rows."""
+    if (pairs := _leading_of(rows.scaling, gram, k, steps)) is None:
+        return None
+    values, vectors = pairs
+    noise = resolution.eigenvalue_noise(PRODUCT_ERROR[rows.dtype], values[..., :1], values[..., :1])
+    return _package(rows.scaling, rows.table, values, _components(rows, values, vectors), noise)
+
+
+def _leading_of(
+    scaling: Scaling, matrix: Array, k: int, steps: int
+) -> tuple[np.ndarray, Array] | None:
+    backend, dtype = scaling.backend, scaling.moments.output.dtype
     trace = scaling.on_host.variances.sum(axis=-1)
 
     def operator(dtype: str, precise: Operator | None = None) -> Operator:
@@ -60,12 +75,16 @@ def on_matrix(scaling: Scaling, table: Table | None, k: int, steps: int) -> Deco
     first = operator("float64")
     if dtype == "float32" and _suits_float32(trace):
         first = operator(dtype, first)
-    pairs = leading(first, k, dtype, matrix_width(k), steps)
-    if pairs is None:
-        return None
-    values = pairs[0]
-    noise = resolution.eigenvalue_noise(scaling.moments.error, values[..., :1], values[..., :1])
-    return _package(scaling, table, values, _first_rows(backend, pairs[1]), noise)
+    return leading(first, k, dtype, matrix_width(k), steps)
+
+
+def _components(rows: CentredRows, values: np.ndarray, vectors: Array) -> Array:
+    """Return the components that go with eigenvectors on the rows' shorter side."""
+    if not rows.wide:
+        return vectors
+    k, left = values.shape[-1], _first_rows(rows.backend, vectors)
+    with rows.backend.sharing():
+        return right_vectors(rows, values, left, np.full(values.shape[:-1], k))(k)
 
 
 def _suits_float32(trace: np.ndarray) -> bool:
@@ -94,12 +113,12 @@ def _package(
     scaling: Scaling,
     table: Table | None,
     values: np.ndarray,
-    basis: Callable[[int], Array],
+    vectors: Array,
     noise: np.ndarray,
 ) -> Decomposition | None:
     """Return the decomposition if all its values, and the variance after them, are resolved."""
     local, k = scaling.on_host, values.shape[-1]
-    squares = scaling.backend.put(basis(k)) ** 2
+    squares = scaling.backend.put(vectors) ** 2
     # The input's rounding along each component. That of a large-unit column is not in the others.
     floor = host.put(squares @ (scaling.rounding * scaling.variances)[..., None])[..., 0]
     floor = 2 * resolution.noise_edge(local) * floor
@@ -112,5 +131,5 @@ def _package(
     )
     if np.any(values <= np.maximum(margin * noise, floor)) or np.any(rest <= least):
         return None
-    resolved = np.full(values.shape[:-1], k)
+    basis, resolved = _first_rows(scaling.backend, vectors), np.full(values.shape[:-1], k)
     return resolution.package(scaling, table, "iterative", values, basis, resolved)

@@ -58,7 +58,7 @@ def routes(
             yield _by_svd(scaling, source)
             return
         if is_wide:
-            yield from _through_gram(scaling, source)
+            yield from _through_gram(scaling, source, k if solver == "auto" else None)
             return
     yield from _through_moments(Scaling(measure(source), scale), source, solver, k)
 
@@ -111,16 +111,26 @@ def _by_iteration(
             yield eig
 
 
-def _through_gram(scaling: Scaling, table: Table) -> Iterator[Decomposition]:
-    yield from wide.routes(scaling, table, table.storage.product_dtype())
+def _through_gram(scaling: Scaling, table: Table, k: int | None = None) -> Iterator[Decomposition]:
+    """Decompose the n x n matrix in the products' dtype and then, if need be, in float64."""
+    n = table.shape[-2]
+    check_memory(table, n)
+    for dtype in dict.fromkeys([table.storage.product_dtype(), "float64"]):
+        rows = CentredRows(table, scaling, wide=True, dtype=dtype)
+        gram = rows.gram()
+        steps = _steps_on_matrix(scaling.backend, n, k) if k else 0
+        if k and steps and (eig := krylov.on_gram(rows, gram, k, steps)):
+            yield eig
+        yield from wide.routes(rows, gram)
+        del gram
     yield _by_svd(scaling, table)
 
 
 def _steps_on_matrix(backend: Backend, p: int, k: int) -> int:
     """How many steps of iteration take as long as the whole eigensolve."""
     width = krylov.matrix_width(k)
-    # A reduction to tridiagonal form costs about as much as p / 2 products with a vector.
-    steps = p // 2 // width
+    # A reduction to tridiagonal form costs about as much as p / 3 products with a vector.
+    steps = p // 3 // width
     if backend.card:
         # There a step is mostly waiting. By published timings, a whole eigensolve of order 1,024
         # takes as long as three steps, and grows about as p squared.

@@ -6,7 +6,7 @@ import numpy as np
 
 from pcr_kernels import Array, host
 
-from .._data.moments import PRODUCT_ERROR, check_memory
+from .._data.moments import PRODUCT_ERROR
 from .._data.rows import CentredRows
 from .._data.scaling import Scaling
 from .._data.table import Table
@@ -14,15 +14,12 @@ from . import resolution
 from .decomposition import Decomposition
 
 
-def routes(scaling: Scaling, table: Table, dtype: str) -> Iterator[Decomposition]:
-    """Yield the Gram matrix's eigensolve in ``dtype`` and then, if need be, in float64."""
-    check_memory(table, table.shape[-2])
-    for each in dict.fromkeys([dtype, "float64"]):
-        rows = CentredRows(table, scaling, wide=True, dtype=each)
-        solutions = resolution.eigensolves(scaling, rows.gram(), PRODUCT_ERROR[rows.dtype])
-        for values, left, resolved in solutions:
-            basis = right_vectors(rows, values, left, resolved)
-            yield resolution.package(scaling, table, "gram", values, basis, resolved)
+def routes(rows: CentredRows, gram: Array) -> Iterator[Decomposition]:
+    """Yield the eigensolves of these rows' Gram matrix."""
+    scaling = rows.scaling
+    for values, left, resolved in resolution.eigensolves(scaling, gram, PRODUCT_ERROR[rows.dtype]):
+        basis = right_vectors(rows, values, left, resolved)
+        yield resolution.package(scaling, rows.table, "gram", values, basis, resolved)
 
 
 def by_svd(scaling: Scaling, table: Table) -> Decomposition:
