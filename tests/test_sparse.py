@@ -37,7 +37,7 @@ def peak_bytes(work):
 @pytest.fixture(params=["scipy", "numba"])
 def kernels(request, monkeypatch):
     """Each way to multiply, in several runs of rows."""
-    monkeypatch.setattr("pcr_kernels.sparse_products._runs", lambda backend, x: x.runs(1000))
+    monkeypatch.setattr("pcr_kernels.sparse_products._run_cells", lambda backend, x: 1000)
     if request.param == "numba":
         pytest.importorskip("numba")
         assert scipy_rows._numba()

@@ -67,6 +67,10 @@ class Compressed(ABC):
     def transposed_times(self, operand: Array) -> Array:
         """Return ``self.T @ operand``, likewise."""
 
+    def strips(self, columns: int) -> list[slice]:
+        """Cut a matrix's columns into the groups that are best multiplied together."""
+        return [slice(0, columns)]
+
     def operand(self, matrix: Array) -> Array:
         """Lay a matrix out as the products read it best. That may add columns of zeros."""
         return matrix

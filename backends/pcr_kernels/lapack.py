@@ -72,7 +72,8 @@ def _tridiagonal_vectors(diagonal: np.ndarray, beside: np.ndarray, top: np.ndarr
         return (eigh_tridiagonal(diagonal, beside, lapack_driver=driver)[1][:, p - k :],)
 
     # Inverse iteration is quadratic in k where eigenvalues cluster.
-    methods: list[Callable[[], Arrays]] = [by_inverse_iteration] if k <= p // 8 else []
+    few = k <= max(p // 8, min(p // 4, 64))
+    methods: list[Callable[[], Arrays]] = [by_inverse_iteration] if few else []
     methods += [partial(from_all, driver) for driver in ("stevd", "stemr", "stev")]
     return _first_to_succeed(methods)[0]
 

@@ -13,6 +13,7 @@ from numba.core import cgutils
 from numba.extending import models, register_model
 
 LANES = 16
+_AHEAD = 24  # cells between asking the cache for a vector and using it
 _CACHE_LINE = 64
 intrinsic: Any = extending.intrinsic  # its annotation counts the typing context as an argument
 
@@ -53,6 +54,18 @@ def _store(typing: Any, matrix: Any, row: Any, column: Any, lanes: Any) -> Any:
 
 
 @intrinsic
+def _prefetch(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = builder.bitcast(_pointer(context, builder, matrix, *arguments), cgutils.voidptr_t)
+        options = [cgutils.int32_t(value) for value in (0, 3, 1)]  # to read, into every cache, data
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, *options])
+
+    return types.void(matrix, types.intp, types.intp), build
+
+
+@intrinsic
 def _plus_product(typing: Any, total: Any, factor: Any, lanes: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         total, factor, lanes = arguments
@@ -78,10 +91,12 @@ def gather(values: Any, columns: Any, starts: Any, matrix: Any, out: Any) -> Non
 @njit(nogil=True, cache=True)
 def scatter(values: Any, columns: Any, starts: Any, matrix: Any, out: Any) -> None:
     """Add ``x.T @ matrix`` to ``out``. Both come from `zeros`."""
+    ahead, last = np.uintp(_AHEAD), np.uintp(len(values) - 1)
     for row in range(len(starts) - 1):
         for lane in range(0, matrix.shape[1], LANES):
             own = _load(matrix, row, lane)
             for cell in range(np.uintp(starts[row]), np.uintp(starts[row + 1])):
+                _prefetch(out, columns[min(cell + ahead, last)], lane)
                 column = columns[cell]
                 total = _plus_product(_load(out, column, lane), values[cell], own)
                 _store(out, column, lane, total)

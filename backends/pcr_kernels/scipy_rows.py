@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import scipy  # its submodules load on first use
 
-from .blocks import Array
+from .blocks import Array, spans
 from .compressed import Compressed, canonical, check_two_axes
 
 # From here, one fit saves about the half second that loading Numba and its cached code takes.
@@ -35,7 +35,7 @@ class ScipyRows(Compressed):
     def of(cls, x: Any) -> "ScipyRows":
         """Read any of SciPy's formats: in place, if it is compressed rows in canonical form."""
         check_two_axes(x.shape)
-        rows = canonical(scipy.sparse.csr_array(x))
+        rows = canonical(x.tocsr())
         return cls.over(rows.data, rows.indices, rows.indptr, rows.shape[1])
 
     @classmethod
@@ -59,6 +59,10 @@ class ScipyRows(Compressed):
 
     def _is_compiled(self, operand: Array) -> bool:
         return self.large and operand.ndim == 2 and _numba() is not None
+
+    def strips(self, columns: int) -> list[slice]:
+        # One vector of each row of a wider matrix would use only a part of the cache's sets.
+        return spans(columns, _numba().LANES if self.large and _numba() else columns)
 
     def operand(self, matrix: Array) -> Array:
         if not self._is_compiled(matrix):

@@ -1,8 +1,8 @@
 """Moments and products of compressed rows, centred implicitly, for any backend.
 
-Taking the mean off after a product cancels digits only in a column that is nearly full. So those
-columns are centred outright, as a dense matrix no larger than what they store, and the others keep
-their zeros.
+Taking the mean off after a product cancels digits only in a column that is far from zero, and so
+nearly full. Those columns are centred outright, as a dense matrix no larger than what they store,
+and the others keep their zeros.
 """
 
 from collections.abc import Callable, Iterable
@@ -15,8 +15,8 @@ from .blocks import Array, spans
 from .compressed import Compressed
 from .standard import Backend
 
-# A column filled no further has a mean of under four standard deviations, which costs two bits.
-_NEARLY_FULL = 15 / 16
+_NEAR = 4  # a mean of this many standard deviations costs a product two bits
+_NEARLY_FULL = _NEAR**2 / (_NEAR**2 + 1)  # a column filled no further has a mean within that
 _SUMMED_ROWS = 2048  # a float64 sum of K equal terms is biased by up to K * 3e-17
 
 
@@ -34,76 +34,97 @@ def column_sums(
                 total += rows.holding(terms(rows)).transposed_times(weights[run][cut])
         return total
 
-    return reduce(iadd, backend.share(work, _runs(backend, x)))
+    return reduce(iadd, backend.share(work, x.runs(_run_cells(backend, x))))
 
 
 def column_moments(
     backend: Backend, x: Compressed, weights: Array | None
 ) -> tuple[Array, Array, Array]:
     """As `Backend.centred_gram` with ``diagonal``, in float64."""
-    absent, count, full = _fill(backend, x, weights)
+
+    def deviations(rows: Compressed) -> Array:
+        return (backend.put(rows.values) - mean[rows.columns]) ** 2
+
+    count = float(x.shape[0] if weights is None else backend.xp.sum(weights)) or 1.0
     mean = column_sums(backend, x, weights, lambda rows: backend.put(rows.values)) / count
-    squares = column_sums(backend, x, weights, lambda rows: (rows.values - mean[rows.columns]) ** 2)
-    moments = mean, backend.full(x.shape[1:], 0), squares + absent * mean * mean
-    if len(full):
-        exact = backend.centred_gram(x[:, full], weights, "float64", diagonal=True)
+    absent = count - _stored(backend, x, weights)
+    squares = column_sums(backend, x, weights, deviations) + absent * mean * mean
+    moments = mean, backend.full(x.shape[1:], 0), squares
+    far = np.flatnonzero(backend.to_numpy(count * mean * mean > _NEAR**2 * squares))
+    if len(far):
+        exact = backend.centred_gram(x[:, far], weights, "float64", diagonal=True)
         for whole, part in zip(moments, exact, strict=True):
-            whole[backend.put(full, "int64")] = part
+            whole[backend.put(far, "int64")] = part
     return moments
 
 
-def _fill(backend: Backend, x: Compressed, weights: Array | None) -> tuple[Array, float, Array]:
-    """Return the weight of each column's absent cells, that of all rows, and the full columns."""
-    count = float(x.shape[0] if weights is None else backend.xp.sum(weights))
-    stored = column_sums(backend, x, weights, lambda rows: backend.full((rows.cells,), 1))
-    full = np.flatnonzero(backend.to_numpy(stored) > _NEARLY_FULL * count)
-    return count - stored, count or 1.0, full
+def project(
+    backend: Backend, x: Compressed, shift: Array | None, matrix: Array, bias: Array
+) -> tuple[Array, bool]:
+    """As `Backend.project`."""
+    far = np.empty(0, int)
+    if shift is not None:
+        stored = backend.to_numpy(_stored(backend, x, None))
+        far = np.flatnonzero(stored > _NEARLY_FULL * x.shape[0])
+    # With many vectors, even a few cells are worth sharing out.
+    cells = max(backend.block_bytes // (matrix.shape[1] or 1), x.cells // 16)
+    out = Centred(backend, x, shift, far, min(cells, _run_cells(backend, x))).times(matrix, bias)
+    return out, bool(backend.xp.all(backend.xp.isfinite(out)))
 
 
-def _runs(backend: Backend, x: Compressed) -> list[slice]:
-    """Runs of rows that are worth a call, and outweigh adding up a result for every column."""
-    return x.runs(max(backend.block_bytes // 32, 16 * x.width))
+def _stored(backend: Backend, x: Compressed, weights: Array | None) -> Array:
+    """The weight of the cells that each column stores."""
+    return column_sums(backend, x, weights, lambda rows: backend.full((rows.cells,), 1))
+
+
+def _run_cells(backend: Backend, x: Compressed) -> int:
+    """Enough cells to be worth a call, and to outweigh adding up a result for every column."""
+    return max(backend.block_bytes // 32, 32 * x.width)
 
 
 class Centred:
     """The products of ``x - mean``, each in the dtype of the matrix that it is given.
 
-    ``mean`` is None, or has shape (1, p). ``weights`` say which rows it is the mean of.
+    ``mean`` is None, or has shape (1, p). It comes off the ``far`` columns before a product, and
+    off the others after. Rows are multiplied in runs of about ``cells``.
     """
 
     def __init__(
-        self, backend: Backend, x: Compressed, mean: Array | None, weights: Array | None = None
+        self, backend: Backend, x: Compressed, mean: Array | None, far: np.ndarray, cells: int = 0
     ) -> None:
-        self.backend, self.x = backend, x
-        self._runs = [(cut, x[cut]) for cut in _runs(backend, x)]
-        self._rest = backend.full((1, x.width), 0) if mean is None else backend.put(mean)
-        self._full = np.empty(0, int) if mean is None else _fill(backend, x, weights)[2]
+        self.backend, self.x, self._far = backend, x, far
+        self._runs = [(cut, x[cut]) for cut in x.runs(cells or _run_cells(backend, x))]
+        self._mean = None if mean is None else backend.put(mean)
         self._dense: dict[str, Array] = {}
 
     @cached_property
     def _places(self) -> Array:
-        return self.backend.put(self._full, "int64")
+        return self.backend.put(self._far, "int64")
 
-    def _full_columns(self, dtype: str) -> Array:
+    def _far_columns(self, dtype: str) -> Array:
+        assert self._mean is not None
         if dtype not in self._dense:
-            centred = self.backend.put(self.x[:, self._full]) - self._rest[:, self._places]
+            centred = self.backend.put(self.x[:, self._far]) - self._mean[:, self._places]
             self._dense[dtype] = self.backend.put(centred, dtype)
         return self._dense[dtype]
 
     def times(self, matrix: Array, bias: Array = 0.0) -> Array:
         """Return ``(x - mean) @ matrix + bias``."""
         backend, dtype, k = self.backend, self.backend.dtype_name(matrix), matrix.shape[1]
-        if len(self._full):
-            dense, part, matrix = self._full_columns(dtype), matrix[self._places], matrix + 0
+        if len(self._far):
+            dense, part, matrix = self._far_columns(dtype), matrix[self._places], matrix + 0
             matrix[self._places] = 0
-        bias = backend.put(bias - self._rest @ backend.put(matrix), dtype)
-        operand, out = self.x.operand(matrix), backend.buffer((self.x.shape[0], k), dtype)
+        if self._mean is not None:
+            bias = bias - backend.put(self._mean, dtype) @ matrix
+        operands = [(strip, self.x.operand(matrix[:, strip])) for strip in self.x.strips(k)]
+        out = backend.buffer((self.x.shape[0], k), dtype)
 
         def work(runs: Iterable[tuple[slice, Compressed]]) -> None:
             for cut, rows in runs:
-                product = self._in(rows, dtype).times(operand)[:, :k]
-                product += bias
-                out[cut] = product + dense[cut] @ part if len(self._full) else product
+                block, rows = out[cut], self._in(rows, dtype)
+                for strip, operand in operands:
+                    block[:, strip] = rows.times(operand)[:, : strip.stop - strip.start]
+                block += dense[cut] @ part + bias if len(self._far) else bias
 
         backend.share(work, self._runs)
         return out
@@ -118,9 +139,11 @@ class Centred:
             return reduce(iadd, parts)
 
         total = reduce(iadd, backend.share(work, self._runs))[:, :k]
-        total -= backend.put(self._rest, dtype).mT * backend.put(backend.column_sums(matrix), dtype)
-        if len(self._full):
-            total[self._places] = self._full_columns(dtype).mT @ matrix
+        if self._mean is not None:
+            sums = backend.put(backend.column_sums(matrix)[None, :], dtype)
+            total -= backend.put(self._mean, dtype).mT @ sums
+        if len(self._far):
+            total[self._places] = self._far_columns(dtype).mT @ matrix
         return total
 
     def _in(self, rows: Compressed, dtype: str) -> Compressed:

@@ -155,7 +155,7 @@ class Backend:
 
     def product_rows(self, width: int, dtype: str) -> int:
         """Rows in one block of a Gram product, enough to outweigh adding up its p x p result."""
-        single = min(max(2 * width, gram.FLOAT32_ROWS), 2 * gram.FLOAT32_ROWS)
+        single = min(max(3 * width, gram.FLOAT32_ROWS), 4 * gram.FLOAT32_ROWS)
         least = min(6 * width, 4096) if dtype == "float64" else single
         return max(self.block_rows(width, dtype), least)
 

@@ -181,8 +181,8 @@ class _SparseRows(CentredRows):
 
     @cached_property
     def _centred(self) -> sparse_products.Centred:
-        mean = self.scaling.mean[None, :]
-        return sparse_products.Centred(self.backend, self.table.data, mean, self.table.weights)
+        mean, far = self.scaling.mean[None, :], np.flatnonzero(~self.scaling.on_host.is_near_zero)
+        return sparse_products.Centred(self.backend, self.table.data, mean, far)
 
     def gram(self) -> Array:
         storage = self.table.storage

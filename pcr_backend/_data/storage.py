@@ -120,7 +120,10 @@ class Storage:
             # There a pass is bound by memory, and costs as much as 512 columns of the square
             # matrix. Host data would also cross the bus each time.
             return side // 512 if on_gpu(self.data) else 0
-        return side // 160 + side * side // (32 * length)  # to form that matrix, and to reduce it
+        # Once that matrix is formed, it can be reduced, or take the same steps at its own size.
+        forming = side / 160
+        reducing = side * side / (32 * length)
+        return int(min(forming + reducing, forming * length / max(length - side, 1)))
 
 
 class SparseStorage(Storage):
@@ -152,9 +155,7 @@ class SparseStorage(Storage):
     def project(
         self, shift: Array | None, matrix: Array, bias: Array, dtype: str
     ) -> tuple[Array, bool]:
-        xp = self.backend.xp
-        out = sparse_products.Centred(self.backend, self.data, shift).times(matrix, bias)
-        return out, bool(xp.all(xp.isfinite(out)))
+        return sparse_products.project(self.backend, self.data, shift, matrix, bias)
 
     def take(self, rows: np.ndarray) -> Array:
         return self.data[rows]

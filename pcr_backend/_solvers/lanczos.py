@@ -139,7 +139,7 @@ def _iterate(
 ) -> tuple[Array | None, int]:
     """Return k vectors that seem to have converged, or only dominant ones, and the steps left."""
     blocks, misses = ceil(k / space.width), []
-    test_at = blocks + 1.0
+    test_at = 2.0 * blocks + 1
     for step in stage.each(range(1, steps + 1)):
         if not space.extend():
             break
@@ -162,8 +162,8 @@ def _iterate(
             break
         misses.append((step, miss))
         needed = _steps_needed(misses)
-        # Early on the rate says little, so only a short budget is given up.
-        if step > 2 * blocks + 1 and steps - step < min(needed / 2, 8 * step):
+        # The rate rises once the first blocks have converged, and early on it says little.
+        if step > 2 * blocks + 1 and steps - step < min(needed / min(blocks + 1, 4), 8 * step):
             break
         test_at = step + min(0.7 * needed, step / 3)  # a test can cost more than a step
         if space.is_full:
@@ -217,12 +217,14 @@ class _Space:
         fresh = self._fresh()
         own = slice(self.size, self.size + fresh.shape[-2])
         self._basis[..., own, :] = fresh
-        image = self._put(self.operator.apply(fresh)) * self._scale
         coupled = slice(self._last.start, own.stop)
         recent = self._basis[..., coupled, :]
-        along = image @ recent.mT
-        self._remainder = image - along @ recent
-        along, self._gram = self._fetch(along, self._remainder @ self._remainder.mT)
+        # As columns, which is how the products come: transposing them would cost more than this.
+        image = self._put(self.operator.apply(fresh)).mT * self._scale
+        along = recent @ image
+        image -= recent.mT @ along
+        self._remainder = image.mT
+        along, self._gram = self._fetch(along.mT, image.mT @ image)
         along[..., -fresh.shape[-2] :] = _symmetric(along[..., -fresh.shape[-2] :])
         self._small[..., own, coupled], self._small[..., coupled, own] = along, along.mT
         self._last, self.size = own, own.stop
