@@ -26,6 +26,11 @@ def fit(title: str, x: object, k: float = 0.9, theirs: object = None) -> Pair:
     return f"fit {title}, k={k}", lambda: pcr.PCA(k).fit(x), lambda: PCA(k).fit(given)
 
 
+def transform(title: str, x: object, k: float) -> Pair:
+    ours, theirs = pcr.PCA(k).fit(x), PCA(k).fit(x)
+    return f"transform {title}, k={k}", lambda: ours.transform(x), lambda: theirs.transform(x)
+
+
 def shapes() -> Iterator[Pair]:
     for n, p in [(30, 2), (5003, 3), (2_000_001, 2), (700_001, 7), (3001, 77), (90_001, 201)]:
         for dtype in ("float32", "float64"):
@@ -33,6 +38,8 @@ def shapes() -> Iterator[Pair]:
     for n, p in [(20_011, 500), (499, 501), (1501, 1499), (37, 10_000), (601, 10_000)]:
         x = table(n, p, "float32")
         yield from (fit(f"{n:,} x {p:,} float32", x, k) for k in (0.9, 5))
+    yield fit("600,000 x 120 float64", table(600_000, 120, "float64"))
+    yield transform("1,501 x 1,499 float32", table(1501, 1499, "float32"), 0.9)
 
 
 def leading() -> Iterator[Pair]:
@@ -93,7 +100,7 @@ def users() -> Iterator[Pair]:
     for title, x in sparse.items():
         yield from (fit(title, x, k) for k in (5, 30))
         yield fit(f"{title} float64", x.astype("float64"), 30)
-        yield f"transform {title}", *(partial(P(30).fit(x).transform, x) for P in (pcr.PCA, PCA))
+        yield transform(title, x, 30)
     for n, p, k in [(60_000, 512, 20), (15_000, 1536, 128), (12_000, 3072, 50), (2000, 4096, 50)]:
         yield fit(f"embeddings {n:,} x {p:,}", embeddings(n, p, 1.1, seed=1), k)
 

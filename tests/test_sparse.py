@@ -23,6 +23,8 @@ def counts(n, p, density=0.1, seed=0):
 
 @pytest.fixture
 def small_blocks(monkeypatch):
+    """Take square products on the stored cells, a few rows at a time."""
+    monkeypatch.setattr("pcr_backend._data.storage._THIN", 1.0)
     monkeypatch.setattr(scipy_gram, "_BLOCK_ROWS", 64)
 
 
@@ -87,11 +89,17 @@ def test_float64_takes_over_where_float32_sums_are_biased():
     assert_close(fit.explained_variance_, np.linalg.eigvalsh(exact)[:-4:-1], rtol=2e-7)
 
 
+@pytest.mark.parametrize("shape", [(9000, 60), (300, 2000)])
 @pytest.mark.parametrize("scale", [False, True])
-def test_well_filled_rows_are_multiplied_as_dense_blocks(dtype, scale):
-    x = np.log1p(counts(9000, 60, density=0.4)).astype(dtype)
+@pytest.mark.parametrize("thin", [False, True])
+def test_square_products_of_stored_cells_and_of_dense_blocks(
+    monkeypatch, dtype, shape, scale, thin
+):
+    monkeypatch.setattr("pcr_backend._data.storage._THIN", float(thin))
+    x = np.log1p(counts(*shape, density=0.4)).astype(dtype)
     x = x[:, x.any(axis=0)]
-    fit, (values, vectors) = pcr.PCA(5, scale=scale).fit(sparse.csr_array(x)), truth(x, scale)
+    fit = pcr.PCA(5, scale=scale, solver="covariance" if len(x) > x.shape[1] else "gram")
+    fit, (values, vectors) = fit.fit(sparse.csr_array(x)), truth(x, scale)
     assert_close(fit.explained_variance_, values[:5], rtol=1e-6 if dtype == "float32" else 1e-12)
     assert_close(fit.components_, vectors[:5], atol=1e-4)
 
@@ -145,9 +153,11 @@ def test_repeated_entries_add_up_and_the_input_is_untouched():
         assert_close(now, then)
 
 
+@pytest.mark.parametrize("thin", [False, True])
 @pytest.mark.parametrize("shape", [(400, 30), (25, 90)])
 @pytest.mark.parametrize("solver", ["auto", "iterative"])
-def test_a_filled_column_with_a_huge_mean_loses_no_digits(shape, solver):
+def test_a_filled_column_with_a_huge_mean_loses_no_digits(monkeypatch, shape, solver, thin):
+    monkeypatch.setattr("pcr_backend._data.storage._THIN", float(thin))
     x = counts(*shape)
     x[:, 1] = 1.7e9 + 5 * np.random.default_rng(1).standard_normal(len(x))
     x[:, 2] = 14.1
@@ -157,7 +167,9 @@ def test_a_filled_column_with_a_huge_mean_loses_no_digits(shape, solver):
     assert_close(fit.transform(sparse.csr_array(x)), centred(x) @ vectors[:3].T, atol=1e-6)
 
 
-def test_sorted_one_hot_columns_keep_full_accuracy():
+@pytest.mark.parametrize("thin", [False, True])
+def test_sorted_one_hot_columns_keep_full_accuracy(monkeypatch, thin):
+    monkeypatch.setattr("pcr_backend._data.storage._THIN", float(thin))
     sizes = np.array([20_011, 9_001, 6_007, 1_009, 503])
     n = sizes.sum()
     x = sparse.csr_array((np.full(n, 0.1), np.repeat(np.arange(5), sizes), np.arange(n + 1)))

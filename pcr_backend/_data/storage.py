@@ -135,7 +135,8 @@ class SparseStorage(Storage):
     def is_thin(self) -> bool:
         """Whether a square product is quicker on the stored cells than on dense blocks."""
         n, p = self.data.shape
-        return self.backend.is_host and (n < p or self.data.cells < _THIN * n * p)
+        # Each block of columns takes a scan of all the cells, and a very wide table has many.
+        return self.backend.is_host and (self.data.cells < _THIN * n * p or p > 32 * n)
 
     def product_dtype(self, weighted: bool = False) -> str:
         return "float64" if self.is_thin else super().product_dtype(weighted)
@@ -185,7 +186,7 @@ class SparseStorage(Storage):
         side, length = sorted(self.data.shape)
         cells, size = self.data.cells, 1 if self.dtype == "float32" else 2
         # In nanoseconds on two cores. Only the ratio matters.
-        square = cells**2 / length if self.is_thin else size * length * side * (1 + side / 400)
+        square = 3 * cells**2 / length if self.is_thin else size * length * side * (1 + side / 400)
         one_pass = size * self.block_width() * (cells / 4 + 20 * side) + 1e6
         return int((40 * side**2 + square) / one_pass)
 

@@ -94,6 +94,10 @@ def leading(
             else:
                 values = np.concat([values, new], axis=-1)
                 locked = xp.concat([locked, vectors], axis=-2)
+    if np.any(np.diff(values) > 0):  # near ties, found in different rounds
+        order = np.argsort(-values)
+        values = np.take_along_axis(values, order, axis=-1)
+        locked = xp.take_along_axis(locked, backend.put(order[..., None], "int64"), axis=-2)
     return values, locked
 
 
@@ -118,7 +122,8 @@ def _verified(operator: Operator, rough: Array, dtype: str) -> tuple[np.ndarray,
     backend, xp = operator.backend, operator.backend.xp
     images = backend.put(operator.apply(rough))
     small, gram = backend.fetch(images @ rough.mT, rough @ rough.mT)
-    if not np.isfinite(small).all():
+    # Vectors far from orthonormal were mostly along directions that are already locked.
+    if not (np.isfinite(small).all() and np.all(np.linalg.eigvalsh(gram) > 0.5)):
         return small[..., 0, :0], rough[..., :0, :]
     straighten = np.linalg.inv(np.linalg.cholesky(gram))
     values, turns = host.eigh(straighten @ _symmetric(small) @ straighten.mT)
@@ -219,7 +224,7 @@ class _Space:
         self._basis[..., own, :] = fresh
         coupled = slice(self._last.start, own.stop)
         recent = self._basis[..., coupled, :]
-        # As columns, which is how the products come: transposing them would cost more than this.
+        # The products come as columns, and are slow to transpose.
         image = self._put(self.operator.apply(fresh)).mT * self._scale
         along = recent @ image
         image -= recent.mT @ along
