@@ -45,6 +45,13 @@ def test_every_eigenvalue_is_found(lib, dtype, name):
     assert np.all(residuals <= 1.5 * allowed + 1e-15 * exact[0])
 
 
+def test_copies_that_a_block_cannot_hold_are_not_missed(dtype):
+    # It converges too soon for rounding to bring out the other copies.
+    exact = np.r_[np.full(20, 2.0), 1.9, 1.8, 1.7, 1.6, np.linspace(0.1, 0.01, 376)]
+    values, _ = lanczos.leading(diagonal(exact, dtype), 12, dtype, 8, 1000)
+    assert_close(values, exact[:12], rtol=1e-6)
+
+
 def test_narrow_blocks_take_fewer_products():
     narrow, wide = [], []
     for width, products in ((8, narrow), (64, wide)):

@@ -85,7 +85,7 @@ def test_float64_takes_over_where_float32_sums_are_biased():
     cells = np.full(n, 0.1, "float32"), np.repeat(np.arange(len(sizes)), sizes), np.arange(n + 1)
     fit = pcr.PCA(3, solver="iterative").fit(sparse.csr_array(cells))
     exact = (np.diag(sizes) - np.outer(sizes, sizes) / n) * float(cells[0][0]) ** 2 / (n - 1)
-    assert fit.spectrum_.solver == "iterative"
+    assert not fit._model.scaling.moments.full  # so no square matrix came to the rescue
     assert_close(fit.explained_variance_, np.linalg.eigvalsh(exact)[:-4:-1], rtol=2e-7)
 
 
