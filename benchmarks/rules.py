@@ -14,21 +14,25 @@ from sklearn import decomposition
 
 import pcr_backend as pcr
 
-from . import known_rank
+from . import known_rank, published_designs, unseen_designs
 
 Work = Callable[[], Any]
 #: The shapes on which ``auto`` is timed, and the most it should take over a fit of fixed share.
 FITS = (
-    (4_000_000, 32, "float32", 1.5),
-    (1_000_000, 128, "float64", 1.5),
-    (200_000, 768, "float32", 1.5),
-    (1_000, 20_000, "float64", 3),
-    (10_000, 3_000, "float32", 3),
+    (4_000_000, 32, "float32", 1.3),
+    (1_000_000, 128, "float64", 1.3),
+    (200_000, 768, "float32", 1.3),
+    (40_000, 4_096, "float32", 1.3),
+    (10_000, 3_000, "float32", 1.3),
+    (20_000, 100, "float64", 1.3),
     (442, 10, "float64", None),
+    (1_000, 20_000, "float64", None),
 )
 #: "planted" has a few strong directions and uneven noise. "smooth" has eigenvalues near 1 / j.
 KINDS = ("planted", "smooth")
 DRAWS = 200
+SUITES = {"published": published_designs, "unseen": unseen_designs, "known_rank": known_rank}
+NOISE = ((30, 5), (30, 20), (20, 60), (100, 10), (200, 20), (100, 500), (1000, 100), (20_000, 8))
 
 
 def table(n: int, p: int, dtype: str, kind: str) -> np.ndarray:
@@ -66,9 +70,9 @@ def plain_parallel(x: np.ndarray) -> int:
 
 def auto_row(n: int, p: int, dtype: str, most: float | None, kind: str) -> str:
     x, auto = table(n, p, dtype, kind), pcr.PCA("auto")
-    ours, share = race(lambda: auto.fit(x), lambda: pcr.PCA(0.9).fit(x), seconds=2)
+    ours, share = race(lambda: auto.fit(x), lambda: pcr.PCA(0.95).fit(x), seconds=2)
     target = f"at most {most:g}" if most else "none"
-    return f"{ours:.4f} | PCA(0.9) {share:.4f} | {ours / share:.2f} times as long | {target}"
+    return f"{ours:.4f} | PCA(0.95) {share:.4f} | {ours / share:.2f} times as long | {target}"
 
 
 def parallel_row() -> str:
@@ -105,30 +109,51 @@ def speed(only: str) -> None:
             print(f"| {name} | {row()} |", flush=True)
 
 
-def accuracy(seed: int, per_family: int) -> None:
-    """Print how often each rule gives exactly the planted count, on the correlation matrix."""
+def accuracy(suite: str, seed: int, per_family: int) -> None:
+    """Print how often each rule gives exactly the true count, on the correlation matrix."""
     right: dict[str, dict[str, list[bool]]] = defaultdict(lambda: defaultdict(list))
-    for family, k, x in known_rank.cases(seed, per_family):
-        found = pcr.spectrum(x, scale=True)
+    claimed = []
+    for family, k, x in SUITES[suite].cases(seed, per_family):
+        spectrum = pcr.spectrum(x, scale=True)
         for name, rule in pcr.rules.RULES.items():
-            if not rule.needs_rows:
-                try:
-                    right[name][family].append(rule(found).n_components == k)
-                except pcr.rules.NotApplicableError:
-                    right[name][family].append(False)
+            if rule.needs_rows:
+                continue
+            try:
+                result = rule(spectrum)
+            except pcr.rules.NotApplicableError:
+                right[name][family].append(False)
+                continue
+            right[name][family].append(result.n_components == k)
+            if result.confidence is not None:
+                claimed.append((result.confidence, result.n_components == k))
     scores = {name: [np.mean(each) for each in own.values()] for name, own in right.items()}
-    families = [family.replace("_", " ") for family in right["auto"]]
-    print(f"| Rule | All | {' | '.join(families)} |\n|---|{'--:|' * (len(families) + 1)}")
+    print(f"\n{suite}\n\n| Rule | All | {' | '.join(right['auto'])} |")
+    print(f"|---|{'--:|' * (len(right['auto']) + 1)}")
     for name, own in sorted(scores.items(), key=lambda item: -sum(item[1])):
-        print(
-            f"| `{name}` | {100 * np.mean(own):.1f} | {' | '.join(f'{100 * x:.0f}' for x in own)} |"
-        )
+        cells = " | ".join(f"{100 * x:.0f}" for x in own)
+        print(f"| `{name}` | {100 * np.mean(own):.1f} | {cells} |")
+    confidence, correct = np.array(claimed).T
+    sure = confidence >= 0.9
+    print(
+        f"\nauto's mean confidence is {confidence.mean():.1%}. It claims 0.9 or more on "
+        f"{sure.mean():.1%} of the tables, and is right on {correct[sure].mean():.1%} of those."
+    )
+
+
+def false_alarms(seed: int, per_shape: int) -> None:
+    """Print how often ``auto`` finds a component in independent normal columns."""
+    rng = np.random.default_rng(seed)
+    for shape in NOISE:
+        counts = [pcr.rules.Auto()(rng.normal(size=shape)).n_components for _ in range(per_shape)]
+        print(f"false alarms, {shape[0]:,} x {shape[1]:,}: {np.mean(np.array(counts) > 0):.2%}")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", nargs="?", choices=["speed", "accuracy"], help="default: both")
-    parser.add_argument("--only", default="", help="time only the rows whose name has this text")
+    parser.add_argument(
+        "--only", default="", help="only the rows or suites with this in their name"
+    )
     parser.add_argument("--seed", type=int, default=2027)
     parser.add_argument("--per-family", type=int, default=40)
     arguments = parser.parse_args()
@@ -136,4 +161,8 @@ if __name__ == "__main__":
     if arguments.part != "accuracy":
         speed(arguments.only)
     if arguments.part != "speed":
-        accuracy(arguments.seed, arguments.per_family)
+        for suite in SUITES:
+            if arguments.only in suite:
+                accuracy(suite, arguments.seed, arguments.per_family)
+        if arguments.only in "noise":
+            false_alarms(arguments.seed, 25 * arguments.per_family)

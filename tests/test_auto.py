@@ -1,3 +1,4 @@
+import json
 import tracemalloc
 import warnings
 from collections import defaultdict
@@ -5,11 +6,12 @@ from collections import defaultdict
 import numpy as np
 import pytest
 from scipy.signal import lfilter
+from sklearn.datasets import load_digits
 
 import pcr_backend as pcr
-from benchmarks import known_rank
+from benchmarks import known_rank, published_designs, unseen_designs
 
-from .support import assert_close, low, present, reference, to_numpy, with_spectrum
+from .support import REFERENCE, assert_close, low, present, reference, to_numpy, with_spectrum
 
 auto = pcr.rules.Auto()
 
@@ -27,6 +29,40 @@ def test_accuracy_on_tables_of_known_rank(lib):
     scores = [np.mean(each) for each in right.values()]
     assert min(scores) >= 0.9
     assert np.mean(scores) >= 0.97
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize(("suite", "least"), [(published_designs, 0.9), (unseen_designs, 0.85)])
+def test_accuracy_and_confidence_on_designs_from_the_literature(suite, least):
+    results = [(auto(x, scale=True), k) for _, k, x in suite.cases(seed=11, per_family=25)]
+    right = np.array([each.n_components == k for each, k in results])
+    claimed = np.array([each.confidence for each, _ in results])
+    assert right.mean() >= least
+    assert abs(claimed.mean() - right.mean()) < 0.05
+    assert (claimed >= 0.9).mean() > 0.6
+    assert right[claimed >= 0.9].mean() >= 0.95
+
+
+@pytest.mark.cpu_only
+def test_false_alarms_are_rare():
+    rng, shapes = np.random.default_rng(3), [(30, 8), (200, 20), (25, 100), (2000, 6)]
+    counts = [auto(rng.standard_normal((250, *shape))).n_components for shape in shapes]
+    assert np.mean(np.concat(counts) > 0) < 0.01
+
+
+REAL = REFERENCE.parent / "counts" / "real"
+
+
+@pytest.mark.skipif(not REAL.is_dir(), reason="the real tables are not ours to ship")
+def test_real_tables_are_near_their_accepted_counts():
+    misses = []
+    for entry in json.loads((REAL / "index.json").read_text()):
+        x = np.genfromtxt(REAL / entry["file"], delimiter=",")
+        x = x[~np.isnan(x).all(axis=1)]  # a header
+        given = pcr.Spectrum.from_covariance(x, entry["n"]) if entry["kind"] == "matrix" else x
+        misses.append(np.abs(auto(given).n_components - np.array(entry["accepted"])).min())
+    assert max(misses) <= 1
+    assert misses.count(0) >= 11
 
 
 ACCEPTED = {
@@ -67,6 +103,76 @@ def test_neither_units_nor_scaling_change_the_evidence(lib, dtype, shape):
     assert plain.n_components == scaled.n_components == mixed.n_components == 4
     for other in (scaled, mixed):
         assert_close(other.observed, plain.observed, rtol=1e-3)
+        assert_close(other.probabilities, plain.probabilities, atol=1e-3)
+
+
+def test_the_order_of_the_columns_changes_nothing(lib):
+    x = low(80, 14, 3, noise=1.7)
+    result, shuffled = auto(lib(x)), auto(lib(-np.random.default_rng(0).permutation(x, axis=1)))
+    assert 0.05 < result.confidence < 0.95
+    assert_close(shuffled.probabilities, result.probabilities, atol=1e-4)
+
+
+def test_the_chances_sum_to_one_and_peak_at_the_count(lib, dtype):
+    result = auto(lib(low(60, 12, 3, noise=1.5), dtype))
+    chances = to_numpy(result.probabilities)
+    assert lib.holds(result.probabilities, dtype)
+    assert chances.shape == (13,)
+    assert chances.sum() == pytest.approx(1)
+    assert chances.argmax() == result.n_components
+    assert chances.max() == pytest.approx(result.confidence)
+    assert result.confidence < 0.95 < auto(lib(low(600, 12, 3), dtype)).confidence
+
+
+def test_other_rules_claim_no_confidence():
+    result = pcr.rules.Kaiser()(low(60, 12, 3))
+    assert result.confidence is result.probabilities is result.no_natural_count is None
+
+
+def test_each_problem_of_a_stack_gets_its_own_answer(lib):
+    loud = np.c_[low(400, 119, 2), np.random.default_rng(1).normal(0, 50, 400)]
+    copied = np.tile(low(400, 40, 4), 3)
+    tables = [low(400, 120, 5), low(400, 120, 3, noise=3.5), loud, copied, np.ones((400, 120))]
+    result, each = auto(lib(np.stack(tables))), [auto(x) for x in tables]
+    assert to_numpy(result.n_components).tolist() == [one.n_components for one in each]
+    assert to_numpy(result.n_kept).tolist() == [one.n_kept for one in each]
+    assert_close(result.probabilities, [one.probabilities for one in each], atol=1e-3)
+    assert (each[2].n_kept, each[4].n_components, each[4].confidence) == (3, 0, 1)
+
+
+def test_weak_factors_are_found_in_a_million_rows(lib):
+    loadings = np.repeat(np.eye(4), 4, axis=0) * 0.4
+    matrix = loadings @ loadings.T + 0.84 * np.eye(16)
+    assert auto(pcr.Spectrum.from_covariance(lib(matrix), 1_000_000)).n_components == 4
+
+
+@pytest.mark.parametrize("shape", [(30, 10, 2), (30, 500, 3)])
+def test_thirty_rows(lib, shape):
+    assert auto(lib(low(*shape))).n_components == shape[2]
+
+
+@pytest.mark.parametrize("size", [1e-3, 1, 1e6])
+def test_sampling_weights_add_no_component_whatever_their_sum(lib, size):
+    x, weights = lib(low(300, 60, 2)), np.random.default_rng(1).lognormal(size=300)
+    result = auto(x, sample_weight=lib(size * weights))
+    assert result.n_components == 2
+    assert_close(result.probabilities, auto(x, sample_weight=lib(weights)).probabilities, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("shape", "repeats"),
+    [((1000, 384), [11] * 50 + [1] * 950), ((300, 40), [7] * 300), ((50, 150), [3] * 50)],
+)
+def test_repeated_rows_add_no_component_and_equal_whole_weights(lib, shape, repeats):
+    x = low(*shape, 3)
+    repeated, weighted = auto(lib(np.repeat(x, repeats, 0))), auto(lib(x), sample_weight=repeats)
+    assert repeated.n_components == weighted.n_components == 3
+    assert repeated.confidence == pytest.approx(weighted.confidence, abs=1e-3)
+
+
+def test_autocorrelated_noise_has_no_component(lib):
+    noise = lfilter([1], [1, -0.7], np.random.default_rng(0).normal(size=(5, 200, 50)), axis=1)
+    assert not to_numpy(auto(lib(noise)).n_components).any()
 
 
 @pytest.mark.parametrize(
@@ -116,6 +222,23 @@ def test_a_smooth_decline_keeps_95_percent(lib, shape, power):
     result = auto(x)
     assert "no noise floor" in result.reason
     assert result.n_components == pcr.PCA(0.95).fit(x).n_components_
+    assert result.confidence >= result.no_natural_count > 0.5
+
+
+def test_digits_have_no_natural_count(lib):
+    fitted = pcr.PCA().fit(lib(load_digits().data))
+    assert "no noise floor" in fitted.retention_.reason
+    assert 0.95 <= to_numpy(fitted.explained_variance_ratio_).sum() < 0.97
+
+
+@pytest.mark.parametrize("columns", [2, 120], ids=["in two columns", "in all"])
+def test_massive_rows_do_not_crowd_out_a_decline(lib, columns):
+    x = with_spectrum(1 / np.arange(1, 121), 2000)
+    massive = x.copy()
+    massive[::50, :columns] += np.random.default_rng(0).choice([-300, 300], columns)
+    fitted = pcr.PCA().fit(lib(massive))
+    assert pcr.PCA(0.95).fit(lib(massive)).n_components_ == 1
+    assert np.sum((x @ to_numpy(fitted.components_).T) ** 2) > 0.85 * np.sum(x**2)
 
 
 def test_correlated_noise_is_a_floor_and_not_a_decline(lib):
@@ -150,15 +273,27 @@ def test_a_wide_table_never_forms_the_large_matrix():
     assert peak < 8000 * 8000 * 8 / 50
 
 
-def test_a_loud_column_brings_a_warning_that_names_it(lib):
-    x = low(500, 12, 3)
+@pytest.mark.parametrize("loud", [[100], [1e6, 1e3, 30], [3.1]])
+def test_loud_columns_do_not_crowd_out_a_shared_direction(lib, dtype, loud):
+    x, rng = low(500, 12, 3), np.random.default_rng(1)
     with warnings.catch_warnings(action="error"):
-        pcr.PCA().fit(lib(x))
-        x[:, 7] *= 100
-        pcr.PCA(scale=True).fit(lib(x))
-    with pytest.warns(UserWarning, match=r"column 7 .* scale=True"):
-        assert pcr.PCA().fit(lib(x)).n_components_ == 3
-    assert "scale=True" in str(pcr.retain(lib(x), rules=["kaiser"]))
+        shared = to_numpy(pcr.PCA().fit_transform(lib(x, dtype)))
+        x = lib(np.c_[x, rng.standard_normal((500, len(loud))) * loud], dtype)
+        assert pcr.PCA(scale=True).fit(x).retention_.n_components == 3
+    with pytest.warns(UserWarning, match=r"carry the 3 shared .* column 12 .* scale=True"):
+        fitted = pcr.PCA().fit(x)
+    assert fitted.n_components_ == fitted.retention_.n_kept == 3 + len(loud)
+    scores = to_numpy(fitted.transform(x)).astype(float)
+    left = np.linalg.lstsq(scores / scores.std(0), shared)[1] / np.sum(shared**2, axis=0)
+    assert left.max() < 0.01
+
+
+def test_a_scaled_column_of_noise_does_not_crowd_out_a_small_shared_direction(lib):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(2000, 1)) + 0.15 * rng.normal(size=(2000, 1)) * np.linspace(-1, 1, 20)
+    x = np.c_[x + rng.normal(0, 0.02, x.shape), rng.normal(size=2000)]
+    fitted = pcr.PCA(scale=True).fit(lib(x))
+    assert (fitted.retention_.n_components, fitted.n_components_) == (2, 3)
 
 
 def test_independent_columns_give_zero_and_pca_falls_back(lib):

@@ -37,6 +37,69 @@ def test_the_default_report_runs_every_rule_and_reads_well(lib, dtype):
     assert not report.warnings
 
 
+def test_the_answer_leads_with_its_confidence_and_the_runner_up():
+    report = pcr.retain(low(80, 14, 3, noise=1.7))
+    chances = report["auto"].probabilities
+    second, first = np.argsort(chances)[-2:]
+    text = words(report)
+    assert text.startswith(f"Recommended: {first} component")
+    assert f"Confidence: {chances[first]:.0%}. Runner-up: {second} ({chances[second]:.0%})." in text
+    assert "What would change it" not in text
+    order = ["To detect", " parallel ", "rule of thumb", " kaiser ", "To denoise", " gcv "]
+    assert sorted(order, key=text.index) == order
+
+
+def test_a_report_says_when_pca_keeps_more_than_the_count():
+    x = np.c_[low(300, 10, 2), np.random.default_rng(1).normal(0, 100, 300)]
+    assert "PCA keeps 3, to carry them." in words(pcr.retain(x))
+
+
+def with_gross_row():
+    x = low(300, 20, 3)
+    x[17] += np.random.default_rng(1).normal(0, 30, 20)
+    return x
+
+
+@pytest.mark.parametrize("scale", [False, True])
+def test_a_row_that_owns_a_component_is_named(lib, scale):
+    report = pcr.retain(lib(with_gross_row()), scale=scale, rules="auto")
+    assert report.owning_rows == {1: [17]}
+    assert "What would change it: Row 17 holds" in words(report)
+    assert pcr.retain(lib(low(300, 20, 3)), scale=scale, rules="auto").owning_rows == {}
+
+
+def test_rows_keep_their_names_when_others_are_dropped():
+    x, names = with_gross_row(), [f"s{row}" for row in range(300)]
+    x[[3, 299], 0] = np.nan
+    assert pcr.retain(x, missing="drop").owning_rows == {1: [17]}
+    assert pcr.retain(pd.DataFrame(x, names), missing="drop").owning_rows == {1: ["s17"]}
+    assert pcr.retain(x, missing="drop", row_names=names).owning_rows == {1: ["s17"]}
+    with pytest.raises(ValueError, match="each row needs one name"):
+        pcr.retain(with_gross_row(), row_names=names[1:])
+
+
+def test_a_row_of_no_weight_owns_nothing():
+    assert pcr.retain(with_gross_row(), sample_weight=np.arange(300) != 17).caveats == ()
+
+
+def test_rows_that_are_gone_or_changed_are_not_examined():
+    x = with_gross_row()
+    assert pcr.retain(iter([x[:100], x[100:]])).owning_rows == {}
+    report = pcr.retain(x)
+    x[40] = 1000
+    assert report.owning_rows == {}
+
+
+def test_drifting_rows_are_pointed_out(lib):
+    x = low(60_000, 20, 2)  # more than one block
+    x[:, :5] += np.linspace(0, 40, len(x))[:, None]
+    (caveat,) = pcr.retain(lib(x), rules="auto").caveats
+    assert (
+        "alike on component 1 (autocorrelation up to 1.00), and trend along component 1" in caveat
+    )
+    assert not pcr.retain(lib(np.random.default_rng(0).permutation(x)), rules="auto").caveats
+
+
 def test_agreement_is_grouped_by_count(lib):
     x = lib(low(200, 10, 3))
     assert "All 2 rules agree." in words(pcr.retain(x, rules=["kaiser", "mle"]))
@@ -53,7 +116,7 @@ def test_rules_that_do_not_apply_or_are_slow_are_marked(lib):
     assert report.kmo is report.sphericity is None
     with pytest.raises(KeyError, match="was not run"):
         report["bartlett"]
-    shown = [line.split()[0] for line in str(report).split("\n\n")[1].splitlines()[1:]]
+    shown = [line.split()[0] for line in str(report).split("\n\n")[2].splitlines()[1:]]
     assert shown == [*"12345678", "...", "19", "20", "21", "22", "..."]
 
 

@@ -112,6 +112,19 @@ def test_format_2_opens():
     assert_close(midway.cv_rmse_, pcr.PCR(cv=2).partial_fit(x, y).cv_rmse_, rtol=1e-10)
 
 
+def test_format_3_opens_with_the_chances_of_its_counts():
+    model = pcr.load(SAVED / "pca-v3.pcr")
+    x = np.c_[low(300, 10, 2), np.random.default_rng(1).normal(0, 100, 300)]
+    result = model.retention_
+    assert (result.n_components, result.n_kept, model.n_components_) == (2, 3, 3)
+    assert result.confidence == result.probabilities[2] > 0.9 > result.no_natural_count
+    assert_close(model.transform(x), pcr.PCA(3).fit_transform(x), atol=1e-8)
+
+
+def test_a_count_of_an_earlier_format_claims_no_confidence():
+    assert pcr.load(SAVED / "pca-v1.pcr").retention_.confidence is None
+
+
 def test_format_1_still_ignores_a_whiten_that_was_set_after_the_fit():
     x = load_diabetes().data
     scores = pcr.load(SAVED / "pca-late-whiten-v1.pcr").transform(x)

@@ -22,6 +22,7 @@ class Table:
     eps: float  # the relative spacing of the input's values
     weights: Array | None = None  # (..., n), float64
     first_row: int = 0  # this table's place in a stream, for messages
+    places: np.ndarray | None = None  # each row's place in the input, if some were dropped
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -16,8 +16,13 @@ def _to_version_2(saved: Saved) -> Saved:
     return saved
 
 
+def _to_version_3(saved: Saved) -> Saved:
+    # A verdict of version 2 lacks `carrying` and the chances, as those of most rules still do.
+    return saved
+
+
 #: The first step takes version 1 to version 2, the next version 2 to version 3, and so on.
-_STEPS: tuple[Callable[[Saved], Saved], ...] = (_to_version_2,)
+_STEPS: tuple[Callable[[Saved], Saved], ...] = (_to_version_2, _to_version_3)
 VERSION = len(_STEPS) + 1
 
 

@@ -33,7 +33,10 @@ from .state import Fitted
 
 _MOMENTS = ("count", "rows", "origin", "offset", "scatter", "unit", "weight", "error", "eps")
 _SPECTRUM = ("values", "total", "n", "p", "rank", "resolved", "complete", "solver", "notes")
-_VERDICT = ("count", "observed", "threshold", "reason", "measure", "start", "warnings")
+_VERDICT = (
+    *("count", "observed", "threshold", "reason", "measure", "start", "warnings"),
+    *("carrying", "probabilities", "no_natural_count"),
+)
 _CURVE = ("rmse", "rmse_se", "r2", "r2_se", "target_rmse", "choices")
 _FOLD_MOMENTS = {"p": "p", "flat": "y_is_1d", "y_dtype": "y_dtype", "seen": "seen"}  # to attributes
 _IMPUTER = ("mean", "deviation", "vectors", "penalty")

@@ -10,7 +10,7 @@ import numpy as np
 from pcr_kernels import Array, host
 
 from .._data.output import OutputSpec
-from .._noise.counting import MOST_VARIANCE, fewest_holding
+from .._noise.verdict import kept_by_a_fit
 from .._solvers.decomposition import Decomposition
 from ..rules import Retention, Rule, Variance, Verdict, resolve
 
@@ -66,10 +66,8 @@ def choose(routes: Iterator[Decomposition], choice: Choice, *, complete: bool = 
                 return Selection(eig, np.full(tuple(eig.n.shape), k), None, None, warnings)
         elif eig.solver != "iterative":
             verdict = choice.checked_verdict(eig)
-            counts, warnings = host.put(verdict.count, "int64"), warnings + verdict.warnings
-            if not counts.all():
-                enough = np.maximum(fewest_holding(eig.on_host, MOST_VARIANCE), 1)
-                counts = np.where(counts == 0, enough, counts)
+            counts, warnings = kept_by_a_fit(eig, verdict), warnings + verdict.warnings
+            if not host.put(verdict.count, "int64").all():
                 warnings += (
                     f"The rule {choice.name!r} keeps no component, so 95% of the variance is kept "
                     "instead: columns that share nothing may all matter downstream.",

@@ -40,14 +40,6 @@ def has_full_rank(eig: Decomposition) -> Array:
     return eig.xp.astype(eig.rank, eig.xp.float64) == eig.p
 
 
-def copies(scaling: Scaling) -> Array:
-    """How many columns, itself included, each one equals up to its units: shape (..., p)."""
-    xp = scaling.backend.xp
-    slack = 10 * (precision(scaling) + scaling.rounding[..., None])
-    same = xp.abs(correlation_matrix(scaling)) >= 1 - slack
-    return xp.astype(xp.count_nonzero(same, axis=-1), xp.float64)
-
-
 def units_dominate(eig: Decomposition) -> Array:
     """Whether a tenth of the columns, far louder than the typical one, hold most variance."""
     xp = eig.xp

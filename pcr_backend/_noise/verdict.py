@@ -7,7 +7,7 @@ from pcr_kernels import Array, host
 from .._data.scaling import Scaling
 from .._data.table import Table
 from .._solvers.decomposition import Decomposition
-from .counting import leading_run
+from .counting import MOST_VARIANCE, fewest_holding, leading_run
 from .laws import noiseless
 
 NO_NOISE = "the exact rank, since the data have no noise"
@@ -33,6 +33,12 @@ class Verdict:
     start : {0, 1}
         The number of components that the first of ``observed`` stands for.
     warnings : tuple of str
+    carrying : integer array of shape (...), optional
+        How many of the leading components it takes to carry those counted, if that may be more.
+    probabilities : array of shape (..., m + 1), optional
+        The chance of each count.
+    no_natural_count : array of shape (...), optional
+        The chance that no count describes the data.
 
     Examples
     --------
@@ -55,6 +61,18 @@ class Verdict:
     measure: str = "eigenvalue"
     start: int = 1
     warnings: tuple[str, ...] = ()
+    carrying: Array | None = None
+    probabilities: Array | None = None
+    no_natural_count: Array | None = None
+
+
+def kept_by_a_fit(eig: Decomposition, verdict: Verdict) -> Array:
+    """Return, on the host, how many components a fit keeps. For none, 95% of the variance."""
+    counts = host.put(verdict.count if verdict.carrying is None else verdict.carrying, "int64")
+    if counts.all():
+        return counts
+    most = host.xp.maximum(fewest_holding(eig.on_host, MOST_VARIANCE), 1)
+    return host.xp.where(counts == 0, most, counts)
 
 
 def above(eig: Decomposition, level: Array, what: str) -> Verdict:

@@ -85,7 +85,8 @@ def _dropped(table: Table) -> Table:
         return table
     if incomplete.ndim == 1:
         table.check_bounded()
-        return table.rows(np.flatnonzero(~incomplete))
+        complete = np.flatnonzero(~incomplete)
+        return replace(table.rows(complete), places=complete)
     table = _zeroed(table)
     return replace(table, weights=table.backend.put(~incomplete) * row_weights(table))
 

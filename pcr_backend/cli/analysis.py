@@ -37,7 +37,8 @@ def analyse(
     if options.n_samples is None:
         transcript.add_gaps(gathered)
 
-    report = retain(fitted, recommend=choice if isinstance(choice, Rule) else None)
+    rule = choice if isinstance(choice, Rule) else None
+    report = retain(fitted, recommend=rule, row_names=gathered.numbers)
     k = _describe(report, choice, table.features, transcript)
     regression = None
     if options.target is not None:
@@ -119,11 +120,12 @@ def _describe(
         "rules": report.counts,
         "skipped_rules": report.skipped,
         "rule": report.recommendation.rule,
+        "confidence": report.recommendation.confidence,
     }
-    for message in report.warnings:
+    for message in (*report.warnings, *report.caveats):
         transcript.note(message)
     if not isinstance(choice, int):
-        return report.n_components
+        return report.n_components and report.recommendation.n_kept
     share = fitted.variance_kept(choice)
     transcript.say(
         f"Kept, as asked: {plural(choice, 'component')}, with {share:.0%} of the variance."
@@ -138,7 +140,7 @@ def _instead_of_none(report: Report, transcript: Transcript) -> int:
         f"The rule {report.recommendation.rule!r} keeps no component, so 95% of the variance is "
         "kept instead: columns that share nothing may all matter downstream."
     )
-    return max(Variance(0.95)(report.spectrum).n_components, 1)
+    return report.recommendation.n_kept
 
 
 def _write(

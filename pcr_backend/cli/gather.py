@@ -26,12 +26,18 @@ class Gathered:
         self._names = [table.head.names[index] for index in table.columns.numeric]
         self._gaps = np.zeros(len(self._names), dtype=np.int64)
         self._groups: list[Cells] = []
+        self._numbers: list[np.ndarray] | None = []
         self.n_kept = self.n_dropped = self.n_filled = 0
 
     @property
     def groups(self) -> Cells | None:
         """Each kept row's cell in the --groups column."""
         return np.concatenate(self._groups) if self._groups else None
+
+    @property
+    def numbers(self) -> np.ndarray | None:
+        """Each kept row's number in the table, unless the rows were passed on as a stream."""
+        return np.concatenate(self._numbers) if self._numbers else None
 
     def gaps(self) -> dict[str, int]:
         """Return the number of gaps in each column that has any, the most first."""
@@ -52,6 +58,7 @@ class Gathered:
         if len(first) < most:
             return first
         if not whole and most == wanted:
+            self._numbers = None
             # Merging a batch costs p x p, which must not outweigh measuring it.
             return chain([first], _regrouped(batches, width))
         with spill.open("wb") as file:
@@ -71,6 +78,8 @@ class Gathered:
             if groups is not None:
                 self._groups.append(self._table.text(batch, [groups])[:, 0])
             if len(batch.rows):
+                if self._numbers is not None:
+                    self._numbers.append(batch.rows)
                 yield batch.values
         if self.n_kept < 2:
             worst = self.describe_gaps()

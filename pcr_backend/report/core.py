@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 import numpy as np
 
+from .._data.table import Table
 from .._spectrum import SpectrumOptions, complete_spectrum
 from ..rules import RULES, NotApplicableError, Rule, RuleLike, resolve
 from ..rules.base import judge
@@ -99,7 +100,8 @@ class Report(Results):
         ax : matplotlib.axes.Axes, optional
             By default those of a new figure.
         **options
-            For a scree plot, ``rules`` lists whose thresholds and counts to draw: by default every
+            A scree plot shows the chance of each count, if the recommended rule gives them.
+            There, ``rules`` lists whose thresholds and counts to draw: by default every
             count, and the best known thresholds where there are too many to read. ``log`` makes
             its axes logarithmic: by default past 50 eigenvalues.
             For loadings, ``n_components`` is how many: by default those recommended, up to 12.
@@ -131,6 +133,7 @@ def retain(
     *,
     rules: RuleLike | Iterable[RuleLike] | Mapping[str, RuleLike] | None = None,
     recommend: RuleLike | None = None,
+    row_names: Any = None,
     **options: Unpack[SpectrumOptions],
 ) -> Report:
     """Run retention rules side by side, on data or on a `Spectrum`.
@@ -144,6 +147,8 @@ def retain(
     recommend : str, rule or function, optional
         The rule whose count is recommended, in place of ``auto``. Unless ``rules`` is given, it
         also joins the report, in place of any rule of its name.
+    row_names : sequence of length n, optional
+        What to call a row that owns a component. By default a pandas index, or its place from 0.
     **options
         ``scale``, ``sample_weight``, ``solver``, ``n_components``, ``missing``, ``device``,
         ``progress`` and ``process_group``, as in `spectrum`. A `Spectrum` takes none.
@@ -164,10 +169,11 @@ def retain(
     deciding = None if recommend is None else resolve(recommend)
     spectrum = complete_spectrum(x, options)
     eig = spectrum._decomposition
+    row_names = _row_names(x, row_names, eig.table)
     recommendation = None if deciding is None else judge(deciding, eig)
     if rules is not None:
         results = {name: judge(rule, eig) for name, rule in chosen.items()}
-        return Report(spectrum, results, {}, recommendation)
+        return Report(spectrum, results, {}, recommendation, row_names)
     results, skipped = {}, {}
     with eig.backend.guard():
         for name, rule in chosen.items():
@@ -181,7 +187,19 @@ def retain(
     if recommendation is not None:
         results[recommendation.rule] = recommendation
         skipped.pop(recommendation.rule, None)
-    return Report(spectrum, results, skipped, recommendation)
+    return Report(spectrum, results, skipped, recommendation, row_names)
+
+
+def _row_names(x: Any, given: Any, table: Table | None) -> Any:
+    if table is None:  # no row can be named
+        return None
+    if given is None:
+        return x.index if hasattr(x, "iloc") else None
+    names, dropped = np.asarray(given), table.places is not None
+    rows = table.shape[-2] if table.places is None else table.places[-1] + 1
+    if names.ndim != 1 or len(names) < rows or (len(names) > rows and not dropped):
+        raise ValueError(f"row_names has shape {names.shape}, but each row needs one name.")
+    return names
 
 
 def _named(rules: Any) -> dict[str, Rule]:

@@ -16,6 +16,7 @@ except ImportError as error:
     raise ImportError("Plots need matplotlib: pip install 'pcr-backend[plot]'.") from error
 
 from .._spectrum import Spectrum
+from ..rules import Retention
 from .results import Results
 from .text import Summary, on_host
 
@@ -25,6 +26,9 @@ _ACCENT, _GREY = "#D55E00", "0.5"
 _BEST_KNOWN = ("kaiser", "broken_stick", "marchenko_pastur", "gavish_donoho", "parallel")
 _FEW = 50  # points that can each have a marker, or columns a label
 _WIDTH, _HEIGHT, _ROW = 6.4, 3.4, 0.145  # inches
+# A legend goes above the axes, where no line can run through it.
+_ABOVE: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderpad": 0}
+_ABOVE |= {"frameon": False, "fontsize": "small"}
 
 
 def draw(report: Results, kind: str, ax: Axes | None, options: dict[str, Any]) -> Axes:
@@ -49,16 +53,22 @@ def _prepare(ax: Axes | None, height: float = _HEIGHT) -> Axes:
     return ax
 
 
-def _panels(ax: Axes | None, strip: float) -> tuple[Axes, Axes]:
-    """Return the main axes, and a strip under them that shares their x axis."""
+def _panels(ax: Axes | None, strips: list[float]) -> list[Axes]:
+    """Return the main axes, and strips of these heights under them that share their x axis."""
     main = _HEIGHT - 0.4
     if ax is None:
-        figure = pyplot.figure(figsize=(_WIDTH, _HEIGHT + strip + 0.3), layout="constrained")
-        ax, below = figure.subplots(2, sharex=True, height_ratios=[main, strip])
+        height = _HEIGHT + sum(strips) + 0.3
+        figure = pyplot.figure(figsize=(_WIDTH, height), layout="constrained")
+        axes = list(figure.subplots(1 + len(strips), sharex=True, height_ratios=[main, *strips]))
     else:
-        below = make_axes_locatable(ax).append_axes("bottom", f"{strip / main:.0%}", 0.1, sharex=ax)
-        ax.tick_params(labelbottom=False)
-    return _prepare(ax), _prepare(below)
+        divider = make_axes_locatable(ax)
+        axes = [
+            ax,
+            *(divider.append_axes("bottom", f"{x / main:.0%}", 0.1, sharex=ax) for x in strips),
+        ]
+        for upper in axes[:-1]:
+            upper.tick_params(labelbottom=False)
+    return [_prepare(each) for each in axes]
 
 
 def _verdict(report: Results) -> str:
@@ -79,7 +89,8 @@ def _scree(
     }
     if rules is None and len(curves) > len(_COLOURS):
         curves = {name: curves[name] for name in _BEST_KNOWN if name in curves} or curves
-    ax, below = _panels(ax, _ROW * (len(results) + 1))
+    has_chances = report.recommendation.probabilities is not None
+    ax, *middle, below = _panels(ax, [0.7] * has_chances + [_ROW * (len(results) + 1)])
     ax.plot(places, values, color="black", linewidth=1.4, zorder=3)
     for part, face in ((places <= k, "black"), (places > k, "white")):
         if len(values) <= _FEW and part.any():
@@ -96,8 +107,10 @@ def _scree(
     ax.axvline(max(k + 0.5, 0.75), color=_ACCENT, linewidth=1.2, label=_verdict(report), zorder=1)
     matrix = report.spectrum.matrix
     ax.set_ylabel("Eigenvalue" if matrix == "given" else f"Eigenvalue ({matrix})")
-    ax.legend(frameon=False, fontsize="small", loc="lower left" if log else "upper right")
+    ax.legend(ncols=3, **_ABOVE)
     colours[report.recommendation.rule] = _ACCENT
+    if has_chances:
+        _chances(middle[0], report.recommendation)
     _counts(below, {name: each.n_components for name, each in results.items()}, colours)
     if log:
         below.xaxis.set_major_formatter(FuncFormatter(lambda x, _: f"{x:,.0f}"))
@@ -105,6 +118,24 @@ def _scree(
     else:
         below.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     return ax
+
+
+def _chances(ax: Axes, result: Retention) -> None:
+    """Draw the chance of each count as a bar under the last component that it keeps."""
+    chances, k, (left, right) = on_host(result.probabilities), result.n_components, ax.get_xlim()
+    counts = np.flatnonzero(chances >= 0.002)
+    places = np.maximum(counts, left)  # a count of 0 stands at the axis
+    colours = [_ACCENT if count == k else _GREY for count in counts]
+    ax.vlines(places, 0, chances[counts], colours, linewidth=min(10, max(150 / right, 2)))
+    size = 0.75 * rcParams["font.size"]
+    for count, place in zip(counts, places, strict=True):
+        if count == k or (right <= 20 and chances[count] >= 0.05):
+            text = f"{min(chances[count], 0.99):.0%}"
+            text = f"none: {text}" if count == 0 else text
+            align = "left" if count == 0 else "center"
+            ax.text(place, chances[count] + 0.04, text, size=size, ha=align)
+    ax.set(ylim=(0, 1.3), yticks=[0, 1], ylabel="Chance")
+    ax.yaxis.set_major_formatter(PercentFormatter(1))
 
 
 def _counts(ax: Axes, counts: dict[str, int], colours: dict[str, str]) -> None:
@@ -147,7 +178,7 @@ def _cumulative(report: Results, ax: Axes | None) -> Axes:
     ax.set(xlabel="Components kept", ylabel="Share of the variance")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.yaxis.set_major_formatter(PercentFormatter(1))
-    ax.legend(frameon=False, fontsize="small", loc="lower left", bbox_to_anchor=(0, 1), borderpad=0)
+    ax.legend(**_ABOVE)
     return ax
 
 

@@ -1,8 +1,10 @@
 """What a report holds, apart from the forms in which it is shown."""
 
-from collections.abc import Iterator, Mapping
+import sys
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +16,9 @@ from .._spectrum import Spectrum
 from ..rules import DEFAULT, RULES, NotApplicableError, Retention
 from ..rules.base import judge
 from .adequacy import Kmo, Sphericity, adequacy
+from .rows import RowFindings, examine
+
+_FEWEST_EXAMINED, _MOST_EXAMINED = 3, 16  # components
 
 
 class Results(Mapping[str, Retention]):
@@ -25,9 +30,11 @@ class Results(Mapping[str, Retention]):
         results: dict[str, Retention],
         skipped: dict[str, str],
         recommendation: Retention | None = None,
+        row_names: Sequence[Any] | None = None,
     ) -> None:
         self.spectrum, self._results, self.skipped = spectrum, results, skipped
         self._recommended = recommendation
+        self._row_names = range(sys.maxsize) if row_names is None else row_names
 
     @property
     def _eig(self) -> Decomposition:
@@ -65,11 +72,31 @@ class Results(Mapping[str, Retention]):
         ]
         with eig.backend.guard():
             if not messages and np.any(units_dominate(eig.on_host)):
-                messages.append(
-                    "A few columns hold most of the variance, and so decide the leading "
-                    "components. If that is only their units, use scale=True."
-                )
+                messages.append(_dominant_units(eig.on_host))
         return tuple(dict.fromkeys([*eig.notes, *messages]))
+
+    @property
+    def caveats(self) -> tuple[str, ...]:
+        """What in the rows would change the count: a few that own a component, or their order."""
+        return tuple(self._rows.caveats(self._row_names)) if self._rows else ()
+
+    @property
+    def owning_rows(self) -> dict[int, list[Any]]:
+        """For each leading component, from 1, that a few rows own: up to 1,000, farthest first."""
+        rows, names = self._rows, self._row_names
+        if rows is None:
+            return {}
+        return {at + 1: [names[row] for row in rows.far[at].tolist()] for at in rows.owned}
+
+    @cached_property
+    def _rows(self) -> RowFindings | None:
+        # The scores show whether the rows have changed, so they need no check beforehand.
+        eig = self.spectrum._borrowed.decomposition
+        if eig.n.ndim:
+            return None
+        k = min(max(self.recommendation.n_kept, _FEWEST_EXAMINED), _MOST_EXAMINED)
+        with eig.backend.guard():
+            return examine(eig, min(k, int(eig.on_host.rank)))
 
     @property
     def kmo(self) -> Kmo | None:
@@ -96,3 +123,11 @@ class Results(Mapping[str, Retention]):
 
     def __len__(self) -> int:
         return len(self._results)
+
+
+def _dominant_units(eig: Decomposition) -> str:
+    assert eig.scaling is not None
+    text = "A few columns hold most of the variance, and so decide the leading components."
+    if not eig.n.ndim:
+        text += f" The loudest is {eig.output.column(int(eig.scaling.variances.argmax()))}."
+    return f"{text} If that is only their units, use scale=True."

@@ -1,5 +1,6 @@
 """A report in words and tables, for a terminal or a notebook."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from html import escape
 from textwrap import fill
@@ -9,12 +10,13 @@ import numpy as np
 
 from pcr_kernels import backend_for
 
-from ..rules import Retention
+from ..rules import GOALS, Retention
 from .results import Results
 
 _WIDTH = 100
 _MOST_ROWS = 12  # of eigenvalues
 _MOST_GROUPS = 6  # of rules that agree
+_OTHERS = "Your own rules"
 
 
 def on_host(x: Any) -> np.ndarray:
@@ -124,19 +126,29 @@ class Summary:
 
     def _parts(self) -> list[str | Grid]:
         report = self.report
-        rules = [
-            [name, _span(each.n_components), _span(self.kept(each), ".0%"), each.reason]
-            for name, each in report.items()
-        ]
-        rules += [[name, "-", "-", f"not run: {why}"] for name, why in report.skipped.items()]
+        doubts = [f"Warning: {text}" for text in report.warnings] + list(report.caveats)
         return [
+            self._advice(),
+            *(["What would change it:", *doubts] if doubts else []),
             self._heading(),
             *([] if self.stacked else [self._eigenvalues()]),
-            Grid([["rule", "keeps", "share", "reason"], *rules], "<>><"),
+            *self._rules(),
             *self._agreement(),
-            *(f"Warning: {text}" for text in report.warnings),
-            self._advice(),
         ]
+
+    def _rules(self) -> Iterator[str | Grid]:
+        """Yield a heading and a table for each goal that some rule serves."""
+        report, goals = self.report, {name: goal for goal in GOALS for name in GOALS[goal]}
+        rows: dict[str, list[list[str]]] = {goal: [] for goal in (*GOALS, _OTHERS)}
+        for name, each in report.items():
+            row = [name, _span(each.n_components), _span(self.kept(each), ".0%"), each.reason]
+            rows[goals.get(each.rule, _OTHERS)].append(row)
+        for name, why in report.skipped.items():
+            rows[goals[name]].append([name, "-", "-", f"not run: {why}"])
+        for goal, own in rows.items():
+            if own:
+                yield f"{goal}:"
+                yield Grid([["rule", "keeps", "share", "reason"], *own], "<>><")
 
     def _heading(self) -> str:
         spectrum, kmo, test = self.spectrum, self.report.kmo, self.report.sphericity
@@ -197,7 +209,36 @@ class Summary:
     def _advice(self) -> str:
         best = self.report.recommendation
         count = _span(best.n_components)
-        return (
+        sentences = [
             f"Recommended: {count} component{'' if count == '1' else 's'}, with "
             f"{_span(self.kept(best), '.0%')} of the variance ({best.rule}: {best.reason})."
-        )
+        ]
+        if best.confidence is not None:
+            sure = _chances(on_host(best.confidence))
+            sentences.append(f"Confidence: {sure}." + ("" if self.stacked else _runner_up(best)))
+        if np.any(on_host(best.n_kept) != on_host(best.n_components)):
+            why = "to carry them" if np.all(on_host(best.n_components)) else "rather than none"
+            sentences.append(f"PCA keeps {_span(best.n_kept)}, {why}.")
+        return " ".join(sentences)
+
+
+def _chances(chances: np.ndarray) -> str:
+    """A chance, or a stack's range of them, never rounded to a certainty."""
+    low, high = (
+        "over 99%" if x > 0.99 else "under 1%" if x < 0.01 else f"{x:.0%}"
+        for x in (chances.min(), chances.max())
+    )
+    return low if low == high else f"{low} to {high}"
+
+
+def _runner_up(best: Retention) -> str:
+    others = on_host(best.probabilities).astype(float)
+    others[best.n_components] = -1
+    k = int(others.argmax())
+    if others[k] <= 0:
+        return ""
+    declines = best.no_natural_count is not None and np.isclose(
+        best.no_natural_count, others[k], rtol=0.5, atol=0
+    )
+    what = f"no natural count, which would keep {k}" if declines else str(k)
+    return f" Runner-up: {what} ({_chances(others[k])})."

@@ -21,6 +21,7 @@ from .thresholds import BrokenStick, EmpiricalKaiser, Jolliffe, Kaiser, Variance
 
 __all__ = [
     "DEFAULT",
+    "GOALS",
     "RULES",
     "Acceleration",
     "Auto",
@@ -71,17 +72,22 @@ NComponents: TypeAlias = SupportsFloat | RuleLike | None
 
 #: The rule behind `PCA`'s default and a report's recommendation.
 DEFAULT = "auto"
-#: Each rule with its default options, in the order of a report.
-RULES: dict[str, Rule] = {
-    rule.name: rule
-    for rule in (
+_BY_GOAL: dict[str, tuple[Rule, ...]] = {
+    "To detect what stands above the noise": (
         *(Auto(), Parallel(), DeterministicParallel(), TracyWidom(), MarchenkoPastur()),
-        *(Kaiser(), EmpiricalKaiser(), Jolliffe(), BrokenStick()),
+        *(EmpiricalKaiser(), Minka(), Bartlett(), Map(), BaiNg(), EigenvalueRatio(), Onatski()),
+    ),
+    "To summarise, by a rule of thumb": (
+        *(Kaiser(), Jolliffe(), BrokenStick()),
         *(Elbow(), Acceleration(), Scree(), OptimalCoordinates(), ProfileLikelihood()),
-        *(Minka(), Bartlett(), Map(), BaiNg(), EigenvalueRatio(), Onatski()),
-        *(GavishDonoho(), ScreeNot(), Gcv(), Variance(), Neighbors()),
-    )
+    ),
+    "To denoise": (GavishDonoho(), ScreeNot(), Gcv()),
+    "To compress, or to search": (Variance(), Neighbors()),
 }
+#: Each rule with its default options, in the order of a report.
+RULES: dict[str, Rule] = {rule.name: rule for rules in _BY_GOAL.values() for rule in rules}
+#: The names of the rules that serve each goal.
+GOALS = {goal: tuple(rule.name for rule in rules) for goal, rules in _BY_GOAL.items()}
 _ALIASES = {"mle": "minka"}
 
 

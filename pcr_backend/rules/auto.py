@@ -1,4 +1,4 @@
-"""The default rule: even out the columns' own noise, then count what stands above it."""
+"""The default rule: a fitted scorer gives the chance of each count."""
 
 from dataclasses import dataclass
 
@@ -12,14 +12,13 @@ from .base import Rule
 class Auto(Rule):
     """Count the directions that the columns share, whatever their units and their own noise.
 
-    The rule is this library's own heuristic, built from published parts. Each column is divided
-    by the root of its uniqueness, the variance that the others cannot predict (Harris scaling:
-    Guttman, 1953; Harris, 1962), which makes the noise white. An eigenvalue of the result is kept
-    while it passes the Tracy-Widom test at the 0.1% level and is twice the noise level. Ties are
-    dropped, and independent columns give 0.
+    The rule is this library's own. It reads the eigenvalues of the correlation matrix, and those
+    left when each column is divided by the root of its uniqueness (Harris, 1962). A small network,
+    fitted to simulated tables alone, turns them into a chance for every count: see ``confidence``
+    and ``probabilities`` in `Retention`. The likeliest wins, and of equals the least.
 
-    Data with no noise keep their whole rank. Where the spectrum declines smoothly and never
-    reaches a floor, as with neural embeddings, 95% of the variance is kept.
+    Independent columns give 0, and data with no noise their rank. Where the eigenvalues decline
+    smoothly to no floor, as with neural embeddings, 95% of the variance is kept.
 
     Examples
     --------
@@ -29,7 +28,7 @@ class Auto(Rule):
     """
 
     name = "auto"
-    reads_all = False  # it decomposes the Harris-scaled matrix itself
+    reads_all = False  # it decomposes the correlations itself
 
     def decide(self, eig: Decomposition, /) -> Verdict:
         return shared_directions(eig)

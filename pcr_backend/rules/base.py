@@ -1,7 +1,7 @@
 """What every retention rule is, and what it returns."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import prod
 from numbers import Integral, Real
 from typing import Any, ClassVar, Unpack
@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Unpack
 from pcr_kernels import Array, backend_for, host
 
 from .._noise.counting import leading_run as leading_run  # the manual names it here
-from .._noise.verdict import NotApplicableError, Verdict
+from .._noise.verdict import NotApplicableError, Verdict, kept_by_a_fit
 from .._solvers.decomposition import Decomposition
 from .._spectrum import SpectrumOptions, complete_spectrum
 
@@ -27,6 +27,17 @@ class Retention:
         The rule's name.
     n_components : int, or an integer array of shape (...) for a stack
         The count, which may be 0.
+    n_kept : int, or an integer array of shape (...)
+        How many components `PCA` keeps by this result. That is more than the count where loud
+        columns take the first places, and 95% of the variance where the count is 0.
+    confidence : float, an array of shape (...) for a stack, or None
+        The chance that the count is right. Of the built-in rules, only ``auto`` has this and the
+        next two.
+    probabilities : array of shape (..., m + 1), or None
+        The chance of each count, from 0. They sum to 1.
+    no_natural_count : float, an array of shape (...), or None
+        The chance that the eigenvalues decline smoothly, with no noise floor. In
+        ``probabilities``, it stands at the count that is then kept.
     observed : array of shape (..., m)
         The curve that the rule read.
     threshold : array of shape (..., m), or None
@@ -47,6 +58,10 @@ class Retention:
 
     rule: str
     n_components: Array
+    n_kept: Array
+    confidence: Array | None
+    probabilities: Array | None
+    no_natural_count: Array | None
     observed: Array
     threshold: Array | None
     measure: str
@@ -191,6 +206,7 @@ class Rule(ABC):
     def present(self, verdict: Verdict, eig: Decomposition) -> Retention:
         """Return a verdict as the user gets it."""
         output, count = eig.output, host.put(verdict.count, "int64")
+        kept = kept_by_a_fit(eig, replace(verdict, count=count))
         if backend_for(verdict.observed).is_host:
             eig = eig.on_host
 
@@ -200,10 +216,25 @@ class Rule(ABC):
                 curve = eig.in_input_units(curve)
             return output.array(curve)
 
+        def to_chance(chance: Array) -> Array:
+            chance = host.put(chance)
+            return output.array(chance.copy()) if chance.ndim else float(chance)
+
+        confidence = probabilities = no_natural_count = None
+        if verdict.probabilities is not None:
+            chances = host.put(verdict.probabilities)
+            probabilities = to_chance(chances)
+            confidence = to_chance(host.xp.take_along_axis(chances, count[..., None], -1)[..., 0])
+        if verdict.no_natural_count is not None:
+            no_natural_count = to_chance(verdict.no_natural_count)
         none = not count.any()
         return Retention(
             rule=self.name,
             n_components=output.count(count),
+            n_kept=output.count(kept),
+            confidence=confidence,
+            probabilities=probabilities,
+            no_natural_count=no_natural_count,
             observed=to_output(verdict.observed),
             threshold=None if verdict.threshold is None else to_output(verdict.threshold),
             measure=verdict.measure,

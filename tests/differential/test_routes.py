@@ -72,7 +72,5 @@ def test_every_route(lib, seed):
                 counts[name] = fit.n_components_
             wrong[name] = next(faults(fit, truth, case.x.dtype.name, name in IN_ONE_PASS), None)
     assert not any(wrong.values()), f"{case.name}: { ({k: v for k, v in wrong.items() if v}) }"
-    choice, (n, p) = case.options["n_components"], case.x.shape
-    # With few rows, auto also reads the rows themselves, where a route has them.
-    if choice is not None and (choice != "auto" or n >= 2 * p):
+    if case.options["n_components"] is not None:
         assert len(set(counts.values())) == 1, f"{case.name}: {counts}"

@@ -1,0 +1,1 @@
+"""Fit the default rule's scorer to simulated tables: ``python -m training``."""
