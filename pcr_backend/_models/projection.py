@@ -15,7 +15,8 @@ from .._data.table import Table, check_like
 from .._solvers import strategy
 from .._solvers.decomposition import Decomposition
 from .._solvers.stored import stored
-from .selection import Choice, Selection, choose
+from ..rules import Auto
+from .selection import Choice, Selection, choose, choose_by_estimate
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +51,10 @@ class Projection:
             complete = (
                 solver != "iterative" and isinstance(source, Table) and strategy.is_cheap(source)
             )
-            model = cls.of(choose(routes, choice, complete=complete), whiten)
+            selection = None
+            if type(choice) is Auto and solver == "auto" and isinstance(source, Table):
+                selection = choose_by_estimate(source, scale, choice)
+            model = cls.of(selection or choose(routes, choice, complete=complete), whiten)
         return model if process_group is None else model._agreed(process_group)
 
     def _agreed(self, group: Any) -> "Projection":

@@ -10,9 +10,12 @@ import numpy as np
 from pcr_kernels import Array, host
 
 from .._data.output import OutputSpec
+from .._data.table import Table
+from .._noise.shared import estimated, shared_directions
 from .._noise.verdict import kept_by_a_fit
+from .._solvers import density, strategy
 from .._solvers.decomposition import Decomposition
-from ..rules import Retention, Rule, Variance, Verdict, resolve
+from ..rules import Auto, Retention, Rule, Variance, Verdict, resolve
 
 Choice = int | Rule | None
 
@@ -75,6 +78,22 @@ def choose(routes: Iterator[Decomposition], choice: Choice, *, complete: bool = 
             if eig.supports(counts):
                 return Selection(eig, counts, choice, verdict, warnings)
     raise AssertionError("The last route is always complete.")
+
+
+def choose_by_estimate(table: Table, scale: bool, rule: Auto) -> Selection | None:
+    """Apply the default rule with no square matrix, if an estimate of the spectrum can decide."""
+    if not density.is_worthwhile(table) or (found := estimated(table)) is None:
+        return None
+    estimate, k = found
+    k = k if scale else k + 8  # loud columns often take a few places
+    while True:
+        for eig in strategy.enough(strategy.routes(table, scale, "auto", k), k):
+            verdict = shared_directions(eig, estimate)
+            if eig.supports(counts := kept_by_a_fit(eig, verdict)):
+                return Selection(eig, counts, rule, verdict, eig.notes + verdict.warnings)
+            if eig.solver == "iterative":
+                break
+        k = min(3 * k, min(table.shape))
 
 
 def fixed_count(choice: Choice) -> int | None:

@@ -18,7 +18,8 @@ def carrying_shared(eig: Decomposition, view: View, count: Array) -> Array:
     """Count the leading components of ``eig`` that carry the first ``count`` of ``view``.
 
     Every mixture of those must be predicted with an R² of 0.9. Less will do for one so near the
-    noise that its direction is uncertain itself, but never under 0.5.
+    noise that its direction is uncertain itself, but never under 0.5. Where the resolved components
+    fall short, the answer is one more than they.
     """
     xp, local, k = host.xp, eig.on_host, int(host.xp.max(count))
     if not k or eig.scaling is None or view.source is eig:
@@ -30,20 +31,23 @@ def carrying_shared(eig: Decomposition, view: View, count: Array) -> Array:
     loadings = _loadings(eig, view, xp.where(counted, shared.values[..., :k] / needed, 0.0))
     idle = xp.eye(k) * (2.0 * ~counted)[..., None]
 
+    limit = xp.minimum(local.resolved + 1, local.rank)
+
     def correlations(size: int) -> Array:
+        size = min(size, int(xp.max(local.resolved)))
         products = host.put(loadings @ eig.backend.put(eig.vectors(size)).mT)
         values = local.values[..., None, :size]
         return xp.where(values > 0, products / xp.sqrt(values), 0.0)
 
     def suffice(found: Array, sizes: Array) -> Array:
         kept = xp.where(local.positions[: found.shape[-1]] <= sizes[..., None, None], found, 0.0)
-        return (host.eigvalsh(kept @ kept.mT + idle)[..., -1] >= 1) | (sizes >= local.rank)
+        return (host.eigvalsh(kept @ kept.mT + idle)[..., -1] >= 1) | (sizes >= limit)
 
     # Usually the count itself will do. If not, widen the search, and then halve it.
     low, high = count, count
     while not xp.all(enough := suffice(found := correlations(int(xp.max(high))), high)):
         low = xp.where(enough, low, high + 1)
-        high = xp.where(enough, high, xp.minimum(4 * high, local.rank))
+        high = xp.where(enough, high, xp.minimum(4 * high, limit))
     while xp.any(low < high):
         middle = (low + high) // 2
         enough = suffice(found, middle)

@@ -4,6 +4,8 @@ from dataclasses import dataclass, fields
 
 from pcr_kernels import Array, host
 
+from .._data.table import Table
+from .._solvers import density
 from .._solvers.decomposition import Decomposition
 from .carrying import carrying_decline, carrying_shared, units_warning
 from .counting import value_at
@@ -16,6 +18,7 @@ from .verdict import NO_NOISE, Verdict, amend
 # From this rank on, evening the noise costs a good part of a fit. It is left out where the
 # correlations' eigenvalues alone leave this little doubt.
 _COSTLY_RANK, _NO_DOUBT = 100, 0.995
+_RUNS = (16, 256)  # how many components each attempt at an estimate is sized for
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,10 +46,30 @@ class _Reading:
         return _Reading(*(host.xp.where(where, *pair) for pair in pairs))
 
 
-def shared_directions(eig: Decomposition) -> Verdict:
-    """Count the directions that the columns share. See `rules.Auto`."""
-    xp, local, plain = host.xp, eig.on_host, standardised(eig)
-    reading, carrying = _read(eig, plain)
+def estimated(table: Table) -> tuple[View, int] | None:
+    """Return an estimate of a large table's spectrum, and its count.
+
+    The answer is None where there is no natural count, or none but 0, since a fit then keeps most
+    of the components; and where the count is past the eigenvalues that converge.
+    """
+    for k in _RUNS:
+        plain = View(density.correlations(table, k))
+        reading = _Reading.of(plain)
+        count = int(reading.count[0])
+        if reading.declines[0] or not count:
+            break
+        if count <= plain.source.on_host.resolved:
+            return plain, count
+    return None
+
+
+def shared_directions(eig: Decomposition, estimate: View | None = None) -> Verdict:
+    """Count the directions that the columns share. See `rules.Auto`.
+
+    With an ``estimate`` of the correlations' spectrum, ``eig`` needs only its leading components.
+    """
+    xp, local, plain = host.xp, eig.on_host, estimate or standardised(eig)
+    reading, carrying = _read(eig, plain, unevened=bool(estimate) or eig.scaling is None)
     most = carrying_decline(local, plain)
     declines, count = reading.declines[..., 0], reading.count[..., 0]
     # "No natural count" is an answer too, and its chance goes to the count that it would give.
@@ -69,18 +92,18 @@ def shared_directions(eig: Decomposition) -> Verdict:
     return amend(local, verdict, declines, most, why)
 
 
-def _read(eig: Decomposition, plain: View) -> tuple[_Reading, Array]:
+def _read(eig: Decomposition, plain: View, unevened: bool) -> tuple[_Reading, Array]:
     """Return the reading, and how many of the analysed components carry its natural count."""
     xp = host.xp
 
     def carrying(view: View, reading: _Reading) -> Array:
         return carrying_shared(eig, view, xp.where(reading.declines, 0, reading.count)[..., 0])
 
-    settled = (plain.spectrum.rank >= _COSTLY_RANK) | (eig.scaling is None)
+    settled = (plain.spectrum.rank >= _COSTLY_RANK) | unevened
     if xp.any(settled):
         first = _Reading.of(plain)
         likeliest = xp.maximum(xp.max(first.natural, axis=-1), first.decline[..., 0])
-        settled = settled & ((likeliest >= _NO_DOUBT) | (eig.scaling is None))
+        settled = settled & ((likeliest >= _NO_DOUBT) | unevened)
         if xp.all(settled):
             return first, carrying(plain, first)
     even = evened(plain)

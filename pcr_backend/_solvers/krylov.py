@@ -22,26 +22,26 @@ def matrix_width(k: int) -> int:
     return 8 if k <= 16 else 16 if k <= 128 else 32
 
 
+def operator_of(rows: CentredRows, precise: Operator | None = None) -> Operator:
+    shape, trace = (*rows.table.shape[:-2], rows.side), rows.scaling.on_host.variances.sum(axis=-1)
+    return Operator(rows.backend, shape, rows.apply, rows.dtype, trace, precise)
+
+
 def on_rows(rows: CentredRows, k: int, steps: int) -> Decomposition | None:
     """Iterate on the rows, with no square matrix at all."""
-    table, trace = rows.table, rows.scaling.on_host.variances.sum(axis=-1)
-    shape = (*table.shape[:-2], rows.side)
-
-    def operator(rows: CentredRows, precise: Operator | None = None) -> Operator:
-        return Operator(rows.backend, shape, rows.apply, rows.dtype, trace, precise)
-
-    first = operator(rows)
+    table, first = rows.table, operator_of(rows)
     if rows.dtype == "float32" and not table.storage.is_dense:
         # A sparse product's running sums are long, so their rounding has no useful bound.
         rough, rows = rows, rows.but(dtype="float64")
-        first = operator(rough, operator(rows)) if _suits_float32(trace) else operator(rows)
+        precise = operator_of(rows)
+        first = operator_of(rough, precise) if _suits_float32(first.trace) else precise
     pairs = leading(first, k, table.output.dtype, table.storage.block_width(), steps)
     if pairs is None:
         return None
     # The rows are not squared before they are multiplied, so errors go as singular values do.
     values, vectors = pairs
     noise = PRODUCT_ERROR[rows.dtype] * np.sqrt(values[..., :1] * values)
-    return _package(rows.scaling, table, values, _components(rows, values, vectors), noise)
+    return _package(rows.scaling, table, values, components(rows, values, vectors), noise)
 
 
 def on_matrix(scaling: Scaling, table: Table | None, k: int, steps: int) -> Decomposition | None:
@@ -59,7 +59,7 @@ def on_gram(rows: CentredRows, gram: Array, k: int, steps: int) -> Decomposition
         return None
     values, vectors = pairs
     noise = resolution.eigenvalue_noise(PRODUCT_ERROR[rows.dtype], values[..., :1], values[..., :1])
-    return _package(rows.scaling, rows.table, values, _components(rows, values, vectors), noise)
+    return _package(rows.scaling, rows.table, values, components(rows, values, vectors), noise)
 
 
 def _leading_of(
@@ -78,7 +78,7 @@ def _leading_of(
     return leading(first, k, dtype, matrix_width(k), steps)
 
 
-def _components(rows: CentredRows, values: np.ndarray, vectors: Array) -> Array:
+def components(rows: CentredRows, values: np.ndarray, vectors: Array) -> Array:
     """Return the components that go with eigenvectors on the rows' shorter side."""
     if not rows.wide:
         return vectors

@@ -101,6 +101,28 @@ def leading(
     return values, locked
 
 
+def ritz_pairs(
+    operator: Operator, k: int, width: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, Callable[[int], Array]]:
+    """Fill the basis for k vectors of one problem once, with no test of convergence.
+
+    Return all the Ritz values, each one's part in the random first block, its residual's length,
+    and a function for the leading vectors.
+    """
+    with operator.backend.sharing(), Stage("Iterating", unit="step") as stage:
+        space = _Space(operator, k, width)
+        while not space.is_full and space.extend():
+            stage.advance()
+    values, turns = host.eigh(space.small)
+    turn = turns(space.size)
+    return (
+        values * operator.trace,
+        np.sum(turn[:, :width] ** 2, axis=-1),
+        space.residuals(turn) * operator.trace,
+        lambda count: operator.backend.put(space.vectors(turn[:count])),
+    )
+
+
 def _allowed(values: np.ndarray, dtype: str) -> np.ndarray:
     of_mean, of_own = TOLERANCE[dtype]
     return np.minimum(of_mean * np.sqrt(values[..., :1]) * np.sqrt(values), of_own * values)
