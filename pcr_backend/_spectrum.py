@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
+from dataclasses import fields
 from numbers import Integral, Real
 from typing import Any, Literal, TypedDict
 
@@ -10,6 +11,7 @@ from pcr_kernels import Array, shown
 from ._data.flags import check_flags
 from ._data.linear import Linear
 from ._data.reading import read_array, read_table
+from ._data.sample import RowSample
 from ._data.scaling import Scaling
 from ._data.table import check_like
 from ._solvers import strategy
@@ -19,7 +21,7 @@ from ._solvers.precomputed import from_covariance, from_eigenvalues
 from ._solvers.stored import StoredBasis, stored
 from ._sources.intake import Intake
 from ._sources.missing import Imputer, apply, imputer_from_moments
-from ._sources.pca_source import open_source
+from ._sources.pca_source import ToMoments, open_source
 
 Solver = Literal["auto", "covariance", "gram", "svd", "iterative"]
 Missing = Literal["error", "drop", "impute"]
@@ -30,6 +32,7 @@ class SpectrumOptions(TypedDict, total=False):
     """The keywords of `spectrum`, for the callables that pass them on."""
 
     scale: bool
+    center: bool
     sample_weight: Any
     solver: Solver
     n_components: int | None
@@ -177,7 +180,7 @@ class Spectrum:
 
     @property
     def matrix(self) -> str:
-        """What was analysed: "covariance", "correlation", or "given" for bare eigenvalues."""
+        """Either "covariance" or "correlation", perhaps after "uncentred "; or else "given"."""
         return self._decomposition.matrix
 
     @property
@@ -353,6 +356,7 @@ def spectrum(
     /,
     *,
     scale: bool = False,
+    center: bool = True,
     sample_weight: Any = None,
     solver: Solver = "auto",
     n_components: int | None = None,
@@ -368,6 +372,9 @@ def spectrum(
     x : array of shape (..., n, p), data frame, or iterable of batches
     scale : bool
         Analyse the correlation matrix, not the covariance matrix.
+    center : bool
+        If False, the mean is left in, and this is the SVD of ``x`` itself. Variances are then
+        mean squares, with divisor n.
     sample_weight : array of shape (..., n), optional
         How many times each row counts.
     solver : {"auto", "covariance", "gram", "svd", "iterative"}
@@ -394,29 +401,53 @@ def spectrum(
     >>> pcr.spectrum(iter([x[:1], x[1:]]), scale=True).eigenvalues
     array([1., 1.])
     """
-    check_flags(scale=scale)
-    k = n_components
+    intake = Intake(missing, device, progress, process_group)
+    return _spectrum_of(x, intake, None, scale, center, sample_weight, solver, n_components)
+
+
+def _spectrum_of(
+    x: Any,
+    intake: Intake,
+    sample: RowSample | None,
+    scale: bool = False,
+    center: bool = True,
+    sample_weight: Any = None,
+    solver: Solver = "auto",
+    n_components: int | None = None,
+) -> Spectrum:
+    check_flags(scale=scale, center=center)
+    k, reduction = n_components, ToMoments(intake.missing, "spectrum", sample)
     if k is not None and (not isinstance(k, Integral) or isinstance(k, bool)):
         raise TypeError("n_components must be an integer here. To let a rule choose, use retain.")
     if k is not None and k < 1:
         raise ValueError(f"n_components={k} is too few: it must be at least 1.")
-    intake = Intake(missing, device, progress, process_group)
-    with shown(progress):
-        source, imputer = open_source(intake, x, sample_weight, k, "spectrum")
+    with shown(intake.progress):
+        source, imputer = open_source(intake, reduction, x, sample_weight, center=center, rank=k)
         with source.backend.guard(), source.backend.tuned_for(source.shape):
             eig = next(strategy.enough(strategy.routes(source, scale, solver, k), k))
             if k is not None:
                 eig.check_count(k)
     for note in eig.notes:
-        warnings.warn(note, stacklevel=2)
+        warnings.warn(note, stacklevel=3)
     return Spectrum(eig, imputer)
 
 
-def complete_spectrum(x: Any, options: Mapping[str, Any]) -> Spectrum:
-    """Return every eigenvalue of data, or of a `Spectrum` that stopped at the leading ones."""
+def complete_spectrum(
+    x: Any, options: Mapping[str, Any], sample: RowSample | None = None
+) -> Spectrum:
+    """Return every eigenvalue of data, or of a `Spectrum` that stopped at the leading ones.
+
+    A stream fills the empty ``sample``.
+    """
+    if unknown := options.keys() - SpectrumOptions.__annotations__.keys():
+        raise TypeError(f"spectrum() got an unexpected keyword argument {min(unknown)!r}.")
     if isinstance(x, Spectrum) and options:
         raise TypeError(f"A Spectrum is computed already, so {', '.join(options)} cannot be set.")
-    given = x if isinstance(x, Spectrum) else spectrum(x, **options)
+    rest = dict(options)
+    intake = Intake(
+        **{each.name: rest.pop(each.name) for each in fields(Intake) if each.name in rest}
+    )
+    given = x if isinstance(x, Spectrum) else _spectrum_of(x, intake, sample, **rest)
     eig, scaling = given._decomposition, given._decomposition.scaling
     if eig.complete or scaling is None:
         return given

@@ -20,8 +20,18 @@ from .support import ROOT
 MODULES = [pcr, pcr.rules, pcr_backend.report, pcr_backend.torch]
 #: Classes that the library makes and users read. They document attributes, not a constructor.
 RESULTS = {"Spectrum", "Report", "Retention", "Verdict", "Kmo", "Sphericity"}
-#: What the library's layers, or PyTorch, call on each other.
-PLUMBING = {"verdict_on", "checked_verdict", "present", "bound", "extra_repr"}
+#: What the library's layers call on each other, and what PyTorch and skl2onnx call.
+PLUMBING = {
+    "onnx_converter",
+    "onnx_shape_calculator",
+    "verdict_on",
+    "checked_verdict",
+    "present",
+    "bound",
+    "through",
+    "empty_sample",
+    "extra_repr",
+}
 #: A rule's argument and its refusal, which docs/rules.md describes.
 IN_THE_MANUAL = {"Decomposition", "NotApplicableError"}
 

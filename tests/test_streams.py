@@ -171,7 +171,7 @@ X, Y = problem(30, 4)
         (lambda: pcr.PCA().fit(iter([{"x": X}])), "dict"),
         (lambda: pcr.PCA().fit_transform(iter([X])), "one table"),
         (lambda: pcr.PCA(9).partial_fit(X), "too many"),
-        (lambda: pcr.PCA("neighbors").partial_fit(X), "needs the rows"),
+        (lambda: pcr.PCA(pcr.rules.Parallel(null="sign_flip")).partial_fit(X), "needs the rows"),
         (lambda: pcr.PCA(solver="svd").partial_fit(X), "whole table"),
         (lambda: pcr.PCA(1).partial_fit(X[:1]).components_, "at least 2 rows"),
         (lambda: pcr.PCA(1).fit(X[:3]).partial_fit(X), "Start with partial_fit"),

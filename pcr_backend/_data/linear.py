@@ -50,6 +50,13 @@ class Linear:
                 raise OverflowError(f"The result for these rows overflows {self.dtype}.")
         return output.array(out)
 
+    def folded(self) -> tuple[Array, Array]:
+        """Return the weight (..., k, p) and bias (..., k) of this map with no shift."""
+        backend, bias = self.backend, self.bias
+        if self.shift is not None:
+            bias = backend.put(bias) - backend.put(self.shift) @ backend.put(self.matrix)
+        return backend.copy(self.matrix.mT), backend.copy(backend.put(bias[..., 0, :], self.dtype))
+
     def _on(self, backend: Backend) -> "Linear":
         parts = self.shift, self.matrix, self.bias
         moved = (None if x is None else backend.put(x, self.dtype) for x in parts)

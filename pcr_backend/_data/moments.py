@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from math import prod
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from pcr_kernels import Array, Backend, host
 from pcr_kernels.gram import LEAST_FLOAT32_VARIANCE
 
 from .output import OutputSpec
+from .sample import RowSample
 from .table import Table, check_names
 
 #: A bound on a covariance's rounding error over its two standard deviations, by product dtype.
@@ -18,9 +20,9 @@ PRODUCT_ERROR = {"float32": 2e-6, "float64": 2e-15}
 _SAFE = {"float32": (LEAST_FLOAT32_VARIANCE, 1e30), "float64": (1e-120, 1e120)}
 
 
-def degrees_of_freedom(n: Array) -> Array:
+def degrees_of_freedom(n: Array, centred: bool = True) -> Array:
     """What n samples have left once their mean is taken out. No other code subtracts that 1."""
-    return n - 1
+    return n - 1 if centred else n
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +46,32 @@ class Moments:
     weight: Array | None = (
         None  # (...): sum(w ** 2) / sum(w), a typical row's weight, or None for 1
     )
+    #: Set in moments about zero, whose origin and offset are 0: those that they were made from.
+    about_mean: "Moments | None" = None
+    sample: RowSample | None = None  # some of a stream's rows, if a rule asked for them
+
+    @property
+    def is_centred(self) -> bool:
+        return self.about_mean is None
+
+    @property
+    def centred(self) -> "Moments":
+        """The moments about the mean, which are the ones that merge and are saved."""
+        return self.about_mean or self
+
+    def about(self, center: bool) -> "Moments":
+        """Return these centred moments as they are, or else moved to zero."""
+        if center:
+            return self
+        pull = (self.origin + self.offset) * self.backend.xp.sqrt(self.count[..., None])
+        zeros = self.backend.full(tuple(pull.shape), 0)
+        return replace(self, origin=zeros, offset=zeros, scatter=self._plus(pull), about_mean=self)
+
+    def _plus(self, row: Array) -> Array:
+        """Return the scatter with one more row's products."""
+        if self.full:
+            return self.backend.plus_outer(self.scatter, row, row)
+        return self.scatter + row * row
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -72,10 +100,10 @@ class Moments:
 
     @property
     def divisor(self) -> Array:
-        """What turns the scatter into a covariance: n - 1, in the units of the weights."""
+        """What turns the scatter into a covariance: n - 1 if centred, in the weights' units."""
         if self.weight is None:
-            return degrees_of_freedom(self.count)
-        return self.count * degrees_of_freedom(self.n) / self.n
+            return degrees_of_freedom(self.count, self.is_centred)
+        return self.count * degrees_of_freedom(self.n, self.is_centred) / self.n
 
     @property
     def on_host(self) -> "Moments":
@@ -109,8 +137,7 @@ class Moments:
         share = (b.count / xp.where(count > 0, count, 1.0))[..., None]
         step = (b.origin - a.origin) + (b.offset - a.offset)
         # scatter = a + b + (count_a count_b / count) step step'
-        pull = step * xp.sqrt(a.count[..., None] * share)
-        scatter = a.backend.plus_outer(a.scatter, pull, pull) if a.full else a.scatter + pull * pull
+        scatter = a._plus(step * xp.sqrt(a.count[..., None] * share))
         scatter += b.scatter
         heavier, weight = share <= 0.5, None
         if a.weight is not None or b.weight is not None:
@@ -149,6 +176,14 @@ class Moments:
             self, origin=self.origin * ratio, offset=self.offset * ratio, scatter=scatter, unit=unit
         )
 
+    def diagonal(self) -> "Moments":
+        """Return the moments of each column alone."""
+        alone = replace(self.centred, scatter=self.backend.copy(self.centred.squares), sample=None)
+        return alone.about(self.is_centred)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "sample": None}  # a pickle must not carry the user's rows
+
     def on(self, backend: Backend, output: OutputSpec) -> "Moments":
         """Return these moments on another backend."""
         arrays = {name: backend.put(x) for name, x in self._arrays().items()}
@@ -175,7 +210,7 @@ def join(first: Moments | None, second: Moments, caller: str) -> Moments:
 def check_extendable(moments: Moments, caller: str) -> None:
     if not moments.full:
         raise ValueError(
-            f"{caller}() cannot add to a fit that never formed its p x p matrix. "
+            f"{caller}() cannot add to a fit that is compact, or never formed its p x p matrix. "
             "Start with partial_fit, or fit with solver='covariance'."
         )
 
@@ -205,6 +240,10 @@ def measure(table: Table, *, diagonal: bool = False, dtype: str | None = None) -
 
     ``dtype`` is that of the products. By default it is the backend's choice.
     """
+    return _in_range(table, diagonal, dtype).about(table.center)
+
+
+def _in_range(table: Table, diagonal: bool, dtype: str | None) -> Moments:
     backend = table.backend
     if not diagonal:
         check_memory(table, table.shape[-1])

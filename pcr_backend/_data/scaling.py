@@ -70,6 +70,11 @@ class Scaling:
         """These columns as NumPy arrays, which have no `matrix`."""
         return self._local or self
 
+    @property
+    def matrix_name(self) -> str:
+        name = "correlation" if self.scale else "covariance"
+        return name if self.moments.is_centred else f"uncentred {name}"
+
     def _measure(self, moments: Moments, scale: bool) -> None:
         xp = host.xp
         if not xp.all(moments.n > 1):

@@ -23,6 +23,7 @@ class Table:
     weights: Array | None = None  # (..., n), float64
     first_row: int = 0  # this table's place in a stream, for messages
     places: np.ndarray | None = None  # each row's place in the input, if some were dropped
+    center: bool = True  # whether its moments are taken about the mean, or else about zero
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -122,5 +123,5 @@ def check_like(table: Table, output: OutputSpec, shape: tuple[int, ...], caller:
         raise ValueError(
             f"{caller}() and the fit must use the same namespace and device, but X is on "
             f"{given.xp.__name__} ({given.data_device}) and the fit on {own.xp.__name__} "
-            f"({own.data_device}). Move X, or move the model with pcr.save and pcr.load(like=X)."
+            f"({own.data_device}). Move X, or move the model: model.to(X)."
         )

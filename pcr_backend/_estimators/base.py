@@ -65,12 +65,16 @@ class Estimator(BaseEstimator, Generic[Source, Model]):
     missing: Missing
     #: The parameters that are read at each call. A change to any other one needs a new fit.
     _live_parameters: ClassVar[tuple[str, ...]] = ("missing", "device")
-    _parameter_names: ClassVar[tuple[str, ...]]
+    #: The parameters that are accepted for scikit-learn's scripts, and change nothing.
+    _idle_parameters: ClassVar[tuple[str, ...]] = ()
+    _parameter_names: ClassVar[tuple[str, ...]]  # of all the others
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         # `get_params` reads the signature at each call, which takes a fifth of a small fit.
-        cls._parameter_names = tuple(signature(cls).parameters)
+        cls._parameter_names = tuple(
+            name for name in signature(cls).parameters if name not in cls._idle_parameters
+        )
         # Each of these reads the state and then replaces it.
         for name in {"partial_fit", "merge", "set_n_components"} & vars(cls).keys():
             setattr(cls, name, _locked(vars(cls)[name]))
@@ -121,6 +125,12 @@ class Estimator(BaseEstimator, Generic[Source, Model]):
         return attributes
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
+        # A parameter that is newer than the pickle has its default.
+        parameters = signature(type(self)).parameters.values()
+        defaults = {
+            each.name: each.default for each in parameters if each.default is not each.empty
+        }
+        self.__dict__.update(defaults)
         super().__setstate__({key: each for key, each in attributes.items() if key != "_state"})
         if "_state" in attributes:
             self._restore(unpack(attributes["_state"]))

@@ -18,7 +18,12 @@ def _to_version_2(saved: Saved) -> Saved:
 
 def _to_version_3(saved: Saved) -> Saved:
     # A verdict of version 2 lacks `carrying` and the chances, as those of most rules still do.
-    return saved
+    if "fit" not in saved:
+        return saved
+    added = (
+        {"center": True, "whiten_eps": 0.0} if saved["kind"] == "PCA" else {"coefficients": None}
+    )
+    return saved | {"fit": saved["fit"] | added}
 
 
 #: The first step takes version 1 to version 2, the next version 2 to version 3, and so on.

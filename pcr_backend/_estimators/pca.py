@@ -5,32 +5,36 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
+import numpy as np
 from sklearn import get_config
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, OneToOneFeatureMixin, TransformerMixin
 
 from pcr_kernels import Array, shown
 
 from .._data.flags import check_flags
-from .._data.moments import check_extendable, join
+from .._data.linear import Linear
+from .._data.moments import check_extendable
 from .._data.reading import is_stream, read_array, read_table
 from .._data.table import Table, check_like
 from .._models import ppca
 from .._models.projection import Projection
-from .._models.selection import choose, fixed_count, read_choice
+from .._models.selection import check_streamable, choose, fixed_count, read_choice, wanted_sample
 from .._solvers import strategy
 from .._solvers.decomposition import Decomposition
+from .._solvers.whitening import Whiten, Whitening
 from .._sources.chunked import lazy_on_dask
 from .._sources.intake import Intake
 from .._sources.missing import Imputer, apply, check_missing
 from .._sources.pca_source import ToMoments, open_source
 from .._sources.running import RunningMoments
 from .._spectrum import LoadingsKind, Missing, Solver, Spectrum, complete_spectrum
-from ..rules import DEFAULT, NComponents, NotApplicableError, Rule
+from ..rules import DEFAULT, NComponents
 from .base import Estimator, fitted
+from .shipping import Shippable
 from .state import Fitted, warn
 
 
-class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[RunningMoments, Projection]):
+class PCA(TransformerMixin, Shippable[RunningMoments, Projection]):
     """Principal component analysis that can choose its own number of components.
 
     Results have the library, device and floating dtype of the input. Input of shape (..., n, p)
@@ -44,21 +48,32 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[RunningMo
         If a rule keeps none, 95% of the variance is kept, with a warning.
     scale : bool
         Analyse the correlation matrix, not the covariance matrix.
-    whiten : bool
-        Give each score unit variance. Directions past the rank score 0.
+    center : bool
+        If False, the mean is left in, and this is the truncated SVD of the rows, which suits search
+        by cosine or inner product. Variances are then mean squares, with divisor n.
+    whiten : bool or "zca"
+        Give each score unit variance. Directions past the rank score 0. "zca" then turns the scores
+        back to the input's p axes.
+    whiten_eps : float
+        The share of the mean eigenvalue that whitening adds to each, so that none is magnified
+        without limit.
     solver : {"auto", "covariance", "gram", "svd", "iterative"}
         The route to start from. All give the same answer.
     missing : {"error", "drop", "impute"}
         What to do about NaN: refuse it, leave out its row, or fill it from a low-rank model.
     device : {None, "auto", "cpu", "cuda"}
         Where to compute. Results come back to where the input is.
+    svd_solver, random_state, copy, tol, iterated_power, n_oversamples : optional
+    power_iteration_normalizer, batch_size : optional
+        scikit-learn's parameters, accepted so that its scripts run. None of them changes anything:
+        every fit is exact and repeatable, and leaves its input alone.
 
     Attributes
     ----------
     n_components_ : int, or an integer array for a stack
     components_ : array of shape (..., k, p)
     explained_variance_, explained_variance_ratio_, singular_values_ : arrays of shape (..., k)
-    mean_ : array of shape (..., p)
+    mean_, var_ : arrays of shape (..., p)
     scale_ : array of shape (..., p), or None
         Standard deviations, with divisor n - 1, if ``scale`` is set; 1 for a constant column.
     noise_variance_ : array of shape (...)
@@ -67,7 +82,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[RunningMo
         The rule's result.
     spectrum_ : Spectrum
         The eigenvalues, as far as they were computed.
-    n_samples_, n_features_in_, feature_names_in_
+    n_samples_, n_samples_seen_, n_features_in_, feature_names_in_
 
     Examples
     --------
@@ -78,24 +93,48 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[RunningMo
     """
 
     __module__ = "pcr_backend"
-    _live_parameters = (*Estimator._live_parameters, "whiten")
+    _live_parameters = (*Estimator._live_parameters, "whiten", "whiten_eps")
+    _idle_parameters = (
+        *("svd_solver", "random_state", "copy", "tol", "iterated_power", "n_oversamples"),
+        *("power_iteration_normalizer", "batch_size"),
+    )
 
     def __init__(
         self,
         n_components: NComponents = DEFAULT,
         *,
         scale: bool = False,
-        whiten: bool = False,
+        center: bool = True,
+        whiten: Whiten = False,
+        whiten_eps: float = 0.0,
         solver: Solver = "auto",
         missing: Missing = "error",
         device: Any = None,
+        svd_solver: str = "auto",
+        random_state: Any = None,
+        copy: bool = True,
+        tol: float = 0.0,
+        iterated_power: int | str = "auto",
+        n_oversamples: int = 10,
+        power_iteration_normalizer: str = "auto",
+        batch_size: int | None = None,
     ) -> None:
         self.n_components = n_components
         self.scale = scale
+        self.center = center
         self.whiten = whiten
+        self.whiten_eps = whiten_eps
         self.solver = solver
         self.missing = missing
         self.device = device
+        self.svd_solver = svd_solver
+        self.random_state = random_state
+        self.copy = copy
+        self.tol = tol
+        self.iterated_power = iterated_power
+        self.n_oversamples = n_oversamples
+        self.power_iteration_normalizer = power_iteration_normalizer
+        self.batch_size = batch_size
 
     @classmethod
     def from_spectrum(
@@ -103,7 +142,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[RunningMo
         spectrum: Spectrum,
         n_components: NComponents = DEFAULT,
         *,
-        whiten: bool = False,
+        whiten: Whiten = False,
+        whiten_eps: float = 0.0,
         missing: Missing = "error",
     ) -> Self:
         """Return a fitted model from a spectrum, without decomposing the data again.
@@ -111,11 +151,13 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[RunningMo
         Parameters
         ----------
         spectrum : Spectrum
-            Of rows or of a covariance matrix, such as a report's. It also decides ``scale``.
+            Of rows or of a covariance matrix, such as a report's. It decides ``scale`` and
+            ``center``.
         n_components : int, float, str, rule or None
-        whiten : bool
+        whiten : bool or "zca"
+        whiten_eps : float
         missing : {"error", "drop", "impute"}
-            These three are as in `PCA`. "impute" fills gaps as the spectrum did, if it did.
+            These four are as in `PCA`. "impute" fills gaps as the spectrum did, if it did.
 
         Returns
         -------
@@ -130,18 +172,18 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[RunningMo
         """
         if not isinstance(spectrum, Spectrum):
             raise TypeError(f"from_spectrum takes a Spectrum, not {type(spectrum).__name__}.")
-        check_flags(whiten=whiten)
         check_missing(missing)
-        scaling = spectrum._scaling
+        scaling, whitening = spectrum._scaling, Whitening.read(whiten, whiten_eps)
 
         def routes() -> Iterator[Decomposition]:
             yield spectrum._decomposition
             yield complete_spectrum(spectrum, {})._decomposition
 
         with scaling.backend.guard():
-            model = Projection.of(choose(routes(), read_choice(n_components)), bool(whiten))
+            model = Projection.of(choose(routes(), read_choice(n_components), whitening), whitening)
         warn(model.warnings)
-        pca = cls(n_components, scale=bool(scaling.scale), whiten=whiten, missing=missing)
+        pca = cls(n_components, whiten=whiten, whiten_eps=whiten_eps, missing=missing)
+        pca.scale, pca.center = bool(scaling.scale), scaling.moments.is_centred
         return pca._adopt(model, spectrum._imputer)
 
     def fit(
@@ -179,8 +221,11 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[RunningMo
         """
         choice, options = read_choice(self.n_components), self._options()
         intake = Intake(self.missing, self.device, progress, process_group)
+        reduction = ToMoments(self.missing, "PCA.fit", wanted_sample(choice))
         with shown(progress):
-            source, imputer = open_source(intake, X, sample_weight, fixed_count(choice), "PCA.fit")
+            source, imputer = open_source(
+                intake, reduction, X, sample_weight, center=self.center, rank=fixed_count(choice)
+            )
             model = Projection.fit(source, choice, process_group=process_group, **options)
         warn(model.warnings)
         return self._adopt(model, imputer)
@@ -208,7 +253,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[RunningMo
         """
         before = self._state.source if self.__sklearn_is_fitted__() else None
         intake = Intake(self.missing, self.device)
-        reduction = ToMoments(self.missing, "PCA.partial_fit")
+        sample = wanted_sample(read_choice(self.n_components))
+        reduction = ToMoments(self.missing, "PCA.partial_fit", sample)
         return self._defer(intake.extend(reduction, before, X, sample_weight))
 
     def merge(self, other: "PCA") -> Self:
@@ -232,15 +278,16 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[RunningMo
         """
         if not isinstance(other, PCA):
             raise TypeError(f"PCA.merge() takes another PCA, not {type(other).__name__}.")
-        theirs = other._state.source.moments
-        check_extendable(theirs, "PCA.merge")
-        ours = self._state.source.moments if self.__sklearn_is_fitted__() else None
-        return self._defer(RunningMoments(join(ours, theirs, "PCA.merge")))
+        source = other._state.source
+        check_extendable(source.moments, "PCA.merge")
+        if self.__sklearn_is_fitted__():
+            source = ToMoments(self.missing, "PCA.merge").join(self._state.source, source)
+        return self._defer(source)
 
     def set_n_components(self, n_components: NComponents) -> Self:
         """Change ``n_components`` of a fitted model, without the data.
 
-        A fit of wide data, or an iterative one, has only the components that it kept.
+        A compact model has only the components that it kept, and so has a wide or iterative fit.
 
         Parameters
         ----------
@@ -258,7 +305,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[RunningMo
         2
         """
         self._check_unchanged("n_components")
-        model = self._last_fit.with_choice(read_choice(n_components))
+        model = self._whitened(self._last_fit).with_choice(read_choice(n_components))
         warn(model.warnings)
         self.n_components = n_components
         return self._adopt(model, self._state.imputer)
@@ -274,7 +321,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[RunningMo
         Returns
         -------
         array of shape (..., n, k)
-            The scores. Under ``missing="drop"``, those of a row with NaN are NaN.
+            The scores: p of them under ``whiten="zca"``. Under ``missing="drop"``, those of a row
+            with NaN are NaN.
 
         Examples
         --------
@@ -345,7 +393,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[RunningMo
         array([[12., 10.]])
         """
         model, table = self._model, read_table(X, device=self.device, graph=True)
-        shape = (*model.vectors.shape[:-2], model.k)
+        shape = (*model.vectors.shape[:-2], model.width)
         check_like(table, replace(self._state.output, names=None), shape, "PCA.inverse_transform")
         return apply(model.backward(table.output.dtype), table, self.missing, None)
 
@@ -427,6 +475,50 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[RunningMo
         with self._state.source.backend.guard():
             return self._to_output(ppca.covariance(self._model, inverse=True))
 
+    def to_linear(self) -> tuple[Array, Array]:
+        """Return the whole of `transform`, for complete rows, as ``X @ weight.T + bias``.
+
+        That takes the mean off after the product, which loses digits where a mean is many
+        standard deviations from 0.
+
+        Returns
+        -------
+        weight : array of shape (..., k, p)
+        bias : array of shape (..., k)
+
+        Examples
+        --------
+        >>> x = np.array([[3.0, 0.0], [-3.0, 0.0], [0.0, 1.5], [0.0, -1.5]])
+        >>> pcr.PCA(1).fit(x + 10).to_linear()
+        (array([[1., 0.]]), array([-10.]))
+        """
+        output = self._state.output
+        linear = self._linear(output.dtype)
+        dtype = linear.dtype if output.backend.has_float64 else "float32"
+        with linear.backend.guard():
+            weight, bias = linear.folded()
+            return output.array(weight, dtype), output.array(bias, dtype)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Return the names of the scores: the input's own under ``whiten="zca"``.
+
+        Parameters
+        ----------
+        input_features : sequence of str, optional
+            The input's names, which are checked against those of the fit.
+
+        Returns
+        -------
+        array of str
+
+        Examples
+        --------
+        >>> pcr.PCA(2).fit(np.eye(3)).get_feature_names_out().tolist()
+        ['pca0', 'pca1']
+        """
+        naming = OneToOneFeatureMixin if self.whiten == "zca" else ClassNamePrefixFeaturesOutMixin
+        return naming.get_feature_names_out(self, input_features)
+
     def loadings(self, *, kind: LoadingsKind = "eigenvectors") -> Any:
         """Return the components as columns.
 
@@ -481,8 +573,15 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[RunningMo
 
     @fitted
     def mean_(self) -> Array:
-        """Shape (..., p): the column means."""
+        """Shape (..., p): the column means, or zeros if ``center`` is False."""
         return self._to_output(self._last_fit.scaling.mean)
+
+    @fitted
+    def var_(self) -> Array:
+        """Shape (..., p): the column variances, with divisor n as in ``IncrementalPCA``."""
+        moments = self._state.source.moments
+        variances = moments.squares / moments.count[..., None]
+        return self._to_output(variances if moments.unit is None else variances * moments.unit**2)
 
     @fitted
     def scale_(self) -> Array | None:
@@ -494,6 +593,11 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[RunningMo
     def n_samples_(self) -> Array:
         """A number, or (...) for a stack: the rows, or the sum of their weights."""
         return self._state.output.samples(self._state.source.moments.n)
+
+    @fitted
+    def n_samples_seen_(self) -> Array:
+        """`n_samples_`, by the name that ``IncrementalPCA`` gives it."""
+        return self.n_samples_
 
     @property
     def _n_features_out(self) -> int:
@@ -507,14 +611,24 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[RunningMo
     def _model(self) -> Projection:
         """The last fit, checked against the parameters as they are now, and whitened if asked."""
         self._check_unchanged()
-        state = self._state
-        if self.whiten is state.model.whiten:
-            return state.model
-        check_flags(whiten=self.whiten)
-        key = f"whiten={self.whiten}"
-        if key not in state.results:
-            state.results[key] = replace(state.model, whiten=bool(self.whiten), _maps={})
-        return state.results[key]
+        return self._whitened(self._last_fit)
+
+    def _whitened(self, model: Projection) -> Projection:
+        if self.whiten is model.whitening.kind and self.whiten_eps == model.whitening.eps:
+            return model
+        whitening, results = Whitening.read(self.whiten, self.whiten_eps), self._state.results
+        if (key := repr(whitening)) not in results:
+            results[key] = replace(model, whitening=whitening, _maps={})
+        return results[key]
+
+    def _linear(self, dtype: str) -> Linear:
+        return self._model.forward(dtype)
+
+    def _result(self) -> tuple[str, str, bool]:
+        return "scores", self._state.output.dtype, False
+
+    def _compact_state(self) -> Fitted[RunningMoments, Projection]:
+        return _state_of(self._model.compact(), None)
 
     def _gives_frames(self) -> bool:
         """Whether scikit-learn will put the scores in a data frame, which takes host arrays."""
@@ -522,31 +636,25 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[RunningMo
         return own.get("transform", get_config()["transform_output"]) != "default"
 
     def _options(self) -> dict[str, Any]:
-        check_flags(scale=self.scale, whiten=self.whiten)
-        return {"scale": bool(self.scale), "whiten": bool(self.whiten), "solver": self.solver}
+        check_flags(scale=self.scale, center=self.center)
+        whitening = Whitening.read(self.whiten, self.whiten_eps)
+        return {"scale": bool(self.scale), "whitening": whitening, "solver": self.solver}
 
     def _read(self, X: Any, method: str, graph: bool = True) -> tuple[Projection, Table]:
         model = self._model
         return model, model.check(read_table(X, device=self.device, graph=graph), f"PCA.{method}")
 
     def _adopt(self, model: Projection, imputer: Imputer | None = None) -> Self:
-        source = RunningMoments(model.scaling.moments)
-        self._state = Fitted(source, source.shape[-1], model=model, imputer=imputer)
+        self._state = _state_of(model, imputer)
         return self
 
     def _defer(self, source: RunningMoments) -> Self:
-        choice, p = read_choice(self.n_components), source.shape[-1]
-        k = fixed_count(choice)
-        strategy.check_solver(self.solver, k, has_rows=False)
-        if isinstance(choice, Rule) and choice.needs_rows:
-            raise NotApplicableError(f"The rule {choice.name!r} needs the rows: fit a whole table.")
-        if k is not None and k > p:
-            raise ValueError(
-                f"n_components={k} is too many for {p} features. Ask for {p} or fewer."
-            )
+        choice, p, center = read_choice(self.n_components), source.shape[-1], self.center
+        strategy.check_solver(self.solver, fixed_count(choice), has_rows=False)
+        check_streamable(choice, p, source.sample)
         options = self._options()
         self._state = Fitted(
-            source, p, solve=lambda: Projection.fit(source.moments, choice, **options)
+            source, p, solve=lambda: Projection.fit(source.moments.about(center), choice, **options)
         )
         return self
 
@@ -554,3 +662,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[RunningMo
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+def _state_of(model: Projection, imputer: Imputer | None) -> Fitted[RunningMoments, Projection]:
+    source = RunningMoments(model.scaling.moments.centred)
+    return Fitted(source, source.shape[-1], model=model, imputer=imputer)

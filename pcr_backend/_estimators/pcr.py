@@ -11,6 +11,7 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from pcr_kernels import Array, shown
 
 from .._data.flags import check_flags
+from .._data.linear import Linear
 from .._data.output import OutputSpec
 from .._data.reading import read_table
 from .._data.table import Table, check_like
@@ -27,7 +28,8 @@ from .._sources.intake import Intake
 from .._sources.missing import Imputer, check_missing
 from .._spectrum import Missing
 from ..rules import NComponents
-from .base import Estimator, fitted
+from .base import fitted
+from .shipping import Shippable
 from .state import Fitted, warn
 
 _COARSE = (
@@ -36,7 +38,7 @@ _COARSE = (
 )
 
 
-class PCR(MultiOutputMixin, RegressorMixin, Estimator[FoldMoments, Regression]):
+class PCR(MultiOutputMixin, RegressorMixin, Shippable[FoldMoments, Regression]):
     """Principal component regression, with every k cross-validated for the price of one fit.
 
     Results have the library, device and floating dtype of ``X``. Those in the units of a float64
@@ -251,6 +253,7 @@ class PCR(MultiOutputMixin, RegressorMixin, Estimator[FoldMoments, Regression]):
         """
         self._check_unchanged("n_components")
         state, model = self._state, self._model
+        model.check_whole("other n_components")
         plan = self._plan(n_components)
         choices = model.curve.choices if model.curve else {}
         k = choices.get(plan.method) if plan.method else fixed_count(plan.choice)
@@ -359,7 +362,7 @@ class PCR(MultiOutputMixin, RegressorMixin, Estimator[FoldMoments, Regression]):
     def _coefficients(self, n_components: int | None = None) -> tuple[Array, Array]:
         path, to_output = self._model.path, self._to_target_output
         with path.scaling.backend.guard():
-            matrix = path.coefficients(self._count(n_components))
+            matrix = self._model.coefficients(self._count(n_components))
             intercept = path.targets.mean - path.scaling.mean @ matrix
             if self._state.source.y_is_1d:
                 return to_output(matrix[:, 0]), to_output(intercept[0])
@@ -448,6 +451,8 @@ class PCR(MultiOutputMixin, RegressorMixin, Estimator[FoldMoments, Regression]):
     @fitted
     def components_(self) -> Array:
         """Shape (k, p): unit eigenvectors as rows."""
+        if self._model.only_coefficients is not None:
+            raise AttributeError("A compact model keeps only its coefficients.")
         vectors = self._model.path.vectors
         return self._to_output(vectors[: min(self._model.k, vectors.shape[0]), :])
 
@@ -468,6 +473,18 @@ class PCR(MultiOutputMixin, RegressorMixin, Estimator[FoldMoments, Regression]):
                 "predict then takes any n_components."
             )
         return self._model.curve
+
+    def _linear(self, dtype: str) -> Linear:
+        self._check_unchanged()
+        return self._model.predictor(self._model.k, dtype)
+
+    def _result(self) -> tuple[str, str, bool]:
+        state = self._state
+        return "predictions", self._for_targets(state.output).dtype, state.source.y_is_1d
+
+    def _compact_state(self) -> Fitted[FoldMoments, Regression]:
+        source = replace(self._state.source, assigned=None, blocks=())
+        return Fitted(source, source.p, model=self._model.compact())
 
     def _plan(self, n_components: NComponents) -> Plan:
         check_flags(scale=self.scale)

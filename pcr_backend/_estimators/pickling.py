@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from pcr_kernels import backend_for
+from pcr_kernels import Backend, backend_for
 
 from .migrations import VERSION, Saved, check_version, migrated
 from .schema import from_plain, map_arrays, to_plain
@@ -29,6 +29,19 @@ def unpack(packed: Saved) -> Fitted[Any, Any]:
     check_version(packed["version"], "This pickle")
     saved = dict(migrated(packed))
     params, (backend, results) = saved.pop("params"), map(backend_for, saved.pop("like"))
+    return _placed(saved, params, backend, results)
+
+
+def moved(state: Fitted[Any, Any], backend: Backend, results: Backend) -> Fitted[Any, Any]:
+    """Return a state that computes on ``backend``. A pending solve is left to the estimator."""
+    state.check_unwritten()
+    saved = map_arrays(state.source.backend.to_numpy, to_plain(state))
+    return _placed(saved, state.params, backend, results)
+
+
+def _placed(
+    saved: Saved, params: dict[str, Any], backend: Backend, results: Backend
+) -> Fitted[Any, Any]:
     with backend.guard():
         saved = map_arrays(lambda x: backend.put(x, x.dtype.name), saved)
         state = from_plain(saved, backend, results)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from pcr_kernels import Array, Backend, backend_on, host
+from pcr_kernels import Array, Backend, backend_for, backend_on, host
 
 from .. import rules
 from .._data.reading import read_array
@@ -48,9 +48,10 @@ def save(model: PCA | PCR, path: str | os.PathLike[str]) -> None:
             "A PyTorch layer is saved through its state_dict."
         )
     state, arrays = model._state, dict[str, Any]()
+    body = to_plain(state)
     if state.solved:  # a file has one set of parameters for a solved fit
         model._check_unchanged()
-    body = to_plain(state) | {
+    body |= {
         "params": _plain_params(model, model.get_params(False)),
         "pending": None if state.solved else _plain_params(model, state.params),
         "output": getattr(model, "_sklearn_output_config", {}).get("transform"),
@@ -58,7 +59,7 @@ def save(model: PCA | PCR, path: str | os.PathLike[str]) -> None:
 
     def name_array(x: Array) -> Any:
         name = f"a{len(arrays)}"
-        arrays[name] = state.source.backend.to_numpy(x)
+        arrays[name] = backend_for(x).to_numpy(x)
         return {"array": name}
 
     header = json.dumps({"format": FORMAT, "version": VERSION, **body}, default=name_array)
@@ -141,6 +142,10 @@ def _plain(model: PCA | PCR, name: str, value: Any) -> Any:
         return int(value) if isinstance(value, Integral) else float(value)
     if name == "device":
         return str(value)
+    if name == "queries":
+        return value
+    if name in model._idle_parameters:
+        return None
     if is_dataclass(value) and type(value) in map(type, rules.RULES.values()):
         options = {each.name: getattr(value, each.name) for each in fields(value)}
         return {"class": type(value).__name__, "options": _plain_params(model, options)}
@@ -173,6 +178,6 @@ def _rebuild(saved: Saved, backend: Backend, results: Backend) -> PCA | PCR:
     is_pca = saved["kind"] == "PCA"
     model = PCA(**params).set_output(transform=saved["output"]) if is_pca else PCR(**params)
     state = from_plain(saved, backend, results)
-    state.params = pending or params
+    state.params = {k: v for k, v in (pending or params).items() if k in model._parameter_names}
     model._restore(state)
     return model

@@ -25,6 +25,7 @@ from .._models.regression.path import RegressionPath
 from .._models.selection import Selection
 from .._solvers.decomposition import Decomposition
 from .._solvers.stored import StoredBasis
+from .._solvers.whitening import Whitening
 from .._sources.missing import Imputer
 from .._sources.running import RunningMoments
 from ..rules import Rule, Verdict
@@ -86,8 +87,13 @@ def map_arrays(function: Callable[[Array], Any], saved: Any) -> Any:
 
 def _plain_pca(state: Fitted[RunningMoments, Projection]) -> Saved:
     saved = {"kind": "PCA", "moments": _fields(state.source.moments, _MOMENTS)}
-    if (model := state.solved) is not None:
-        saved["fit"] = _plain_selection(model.selection) | {"whiten": model.whiten}
+    # A sample of the rows is never saved, so the rule that waits for it must decide now.
+    if (model := state.model if state.source.sample else state.solved) is not None:
+        saved["fit"] = _plain_selection(model.selection) | {
+            "center": model.scaling.moments.is_centred,
+            "whiten": model.whitening.kind,
+            "whiten_eps": model.whitening.eps,
+        }
     return saved
 
 
@@ -96,7 +102,8 @@ def _read_pca(
 ) -> Fitted[RunningMoments, Projection]:
     moments, model = Moments(backend, output, **saved["moments"]), None
     if fit := saved.get("fit"):
-        model = Projection.of(_read_selection(fit, Scaling(moments, fit["scale"])), fit["whiten"])
+        selection = _read_selection(fit, Scaling(moments.about(fit["center"]), fit["scale"]))
+        model = Projection.of(selection, Whitening(fit["whiten"], fit["whiten_eps"]))
     return Fitted(RunningMoments(moments), moments.origin.shape[-1], model=model)
 
 
@@ -115,6 +122,7 @@ def _plain_pcr(state: Fitted[FoldMoments, Regression]) -> Saved:
         saved["fit"] = _plain_selection(model.selection) | {
             "slopes": model.path.slopes,
             "k": model.k,
+            "coefficients": model.only_coefficients,
             "curve": _fields(model.curve, _CURVE),
             "x": _fields(model.path.scaling.moments, _MOMENTS),
             "y": _fields(model.path.targets.moments, _MOMENTS),
@@ -144,8 +152,15 @@ def _read_pcr(
             Scaling(moments(fit["y"]), False),
         )
         slopes, curve = fit["slopes"], fit["curve"] and Curve(**fit["curve"])
-        path = RegressionPath(scaling, targets, fit["vectors"][: slopes.shape[0], :], slopes)
-        model = Regression(path, _read_selection(fit, scaling), fit["k"], curve, ())
+        path = RegressionPath(
+            scaling,
+            targets,
+            fit["vectors"][: min(slopes.shape[0], fit["vectors"].shape[0]), :],
+            slopes,
+        )
+        model = Regression(
+            path, _read_selection(fit, scaling), fit["k"], curve, (), fit["coefficients"]
+        )
     return Fitted(source, source.p, model=model)
 
 
@@ -167,7 +182,7 @@ def _read_selection(fit: dict[str, Any], scaling: Scaling) -> Selection:
         backend=scaling.backend,
         output=scaling.moments.output,
         n_features=scaling.varies.shape[-1],
-        matrix="correlation" if scaling.scale else "covariance",
+        matrix=scaling.matrix_name,
         basis=StoredBasis(fit["vectors"], scaling),
         scaling=scaling,
         **fit["spectrum"],

@@ -1,6 +1,6 @@
 """A fitted PCA, free of any framework. The estimator and the PyTorch module are faces on it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -15,6 +15,7 @@ from .._data.table import Table, check_like
 from .._solvers import strategy
 from .._solvers.decomposition import Decomposition
 from .._solvers.stored import stored
+from .._solvers.whitening import Whitening
 from ..rules import Auto
 from .selection import Choice, Selection, choose, choose_by_estimate
 
@@ -29,7 +30,7 @@ class Projection:
     selection: Selection
     scaling: Scaling
     vectors: Array  # (..., k, p), in the dtype of the results
-    whiten: bool
+    whitening: Whitening
     _maps: dict[tuple[str, str], Linear] = field(default_factory=dict, repr=False)
 
     @classmethod
@@ -38,8 +39,8 @@ class Projection:
         source: strategy.Source,
         choice: Choice,
         *,
-        scale: bool = False,
-        whiten: bool = False,
+        scale: bool,
+        whitening: Whitening,
         solver: str = "auto",
         process_group: Any = None,
     ) -> "Projection":
@@ -54,7 +55,9 @@ class Projection:
             selection = None
             if type(choice) is Auto and solver == "auto" and isinstance(source, Table):
                 selection = choose_by_estimate(source, scale, choice)
-            model = cls.of(selection or choose(routes, choice, complete=complete), whiten)
+            model = cls.of(
+                selection or choose(routes, choice, whitening, complete=complete), whitening
+            )
         return model if process_group is None else model._agreed(process_group)
 
     def _agreed(self, group: Any) -> "Projection":
@@ -66,11 +69,11 @@ class Projection:
         with backend.guard():
             eig = replace(selection.decomposition, values=first(selection.decomposition.values))
             selection = replace(selection, decomposition=eig, counts=first(selection.counts))
-            model = self.of(selection, self.whiten)
+            model = self.of(selection, self.whitening)
             return replace(model, vectors=first(model.vectors))
 
     @classmethod
-    def of(cls, selection: Selection, whiten: bool) -> "Projection":
+    def of(cls, selection: Selection, whitening: Whitening) -> "Projection":
         eig, counts = selection.decomposition, selection.counts
         backend, scaling = eig.backend, eig.scaling
         assert scaling is not None
@@ -80,7 +83,7 @@ class Projection:
         if counts.ndim:
             vectors = vectors * backend.put(_within(eig, counts, k), eig.output.dtype)[..., None]
         selection = Selection(kept, counts, selection.rule, selection.verdict, selection.warnings)
-        return cls(selection, scaling, vectors, whiten)
+        return cls(selection, scaling, vectors, whitening)
 
     def with_choice(self, choice: Choice) -> "Projection":
         """Return the fit for another ``n_components``, from what this one kept."""
@@ -90,7 +93,14 @@ class Projection:
             yield from strategy.routes_for(self.scaling, None)
 
         with self.scaling.backend.guard():
-            return self.of(choose(routes(), choice), self.whiten)
+            return self.of(choose(routes(), choice, self.whitening), self.whitening)
+
+    def compact(self) -> "Projection":
+        """Return this fit with nothing that relates the columns but its own components."""
+        with self.scaling.backend.guard():
+            selection = self.selection.compact(self.vectors)
+        assert selection.decomposition.scaling is not None
+        return Projection(selection, selection.decomposition.scaling, self.vectors, self.whitening)
 
     @property
     def warnings(self) -> tuple[str, ...]:
@@ -99,6 +109,11 @@ class Projection:
     @property
     def k(self) -> int:
         return int(self.vectors.shape[-2])
+
+    @property
+    def width(self) -> int:
+        """The number of scores that a row gets."""
+        return int(self.vectors.shape[-1]) if self.whitening.kind == "zca" else self.k
 
     @property
     def values(self) -> Array:
@@ -128,34 +143,34 @@ class Projection:
     def forward(self, dtype: str) -> Linear:
         """The map from rows to scores."""
         if ("forward", dtype) not in self._maps:
-            scaling, matrix = self.scaling, self.vectors.mT
+            scaling = self.scaling
             with scaling.backend.guard():
+                matrix = self._stretched(self.whitening.factors).mT
                 if scaling.scale:
                     matrix = scaling.backend.put(matrix) / scaling.deviation[..., None]
-                if self.whiten:
-                    lengths = self._lengths()
-                    shrink = scaling.backend.xp.where(lengths > 0, 1 / lengths, 0.0)
-                    matrix = scaling.backend.put(matrix) * shrink[..., None, :]
                 self._maps["forward", dtype] = Linear.centred(scaling, matrix, dtype)
         return self._maps["forward", dtype]
 
     def backward(self, dtype: str) -> Linear:
         """The map from scores to rows."""
         if ("backward", dtype) not in self._maps:
-            scaling, matrix, put = self.scaling, self.vectors, self.scaling.backend.put
+            scaling, put = self.scaling, self.scaling.backend.put
             with scaling.backend.guard():
+                matrix = self._stretched(self.whitening.lengths)
                 if scaling.scale:
                     matrix = put(matrix) * scaling.deviation[..., None, :]
-                if self.whiten:
-                    matrix = put(matrix) * self._lengths()[..., None]
                 bias = put(scaling.mean, dtype)[..., None, :]
                 linear = Linear(scaling.backend, dtype, None, put(matrix, dtype), bias)
             self._maps["backward", dtype] = linear
         return self._maps["backward", dtype]
 
-    def _lengths(self) -> Array:
-        roots, unit = self.scaling.backend.xp.sqrt(self.values), self.scaling.unit
-        return roots if unit is None else roots * unit[..., None]
+    def _stretched(self, by: Callable[[Decomposition, Array], Array]) -> Array:
+        """Return the components, (..., `width`, p), at the lengths that whitening gives them."""
+        if not self.whitening.kind:
+            return self.vectors
+        vectors = self.scaling.backend.put(self.vectors)
+        stretched = vectors * by(self.selection.decomposition, self.values)[..., None]
+        return vectors.mT @ stretched if self.whitening.kind == "zca" else stretched
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_maps": {}}

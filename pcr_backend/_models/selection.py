@@ -10,12 +10,16 @@ import numpy as np
 from pcr_kernels import Array, host
 
 from .._data.output import OutputSpec
+from .._data.sample import RowSample
+from .._data.scaling import Scaling
 from .._data.table import Table
 from .._noise.shared import estimated, shared_directions
-from .._noise.verdict import kept_by_a_fit
+from .._noise.verdict import NO_SAMPLE, kept_by_a_fit
 from .._solvers import density, strategy
 from .._solvers.decomposition import Decomposition
-from ..rules import Auto, Retention, Rule, Variance, Verdict, resolve
+from .._solvers.stored import StoredBasis
+from .._solvers.whitening import Whitening
+from ..rules import Auto, NotApplicableError, Retention, Rule, Variance, Verdict, resolve
 
 Choice = int | Rule | None
 
@@ -37,6 +41,14 @@ class Selection:
             return None
         return self.rule.present(self.verdict, replace(self.decomposition, output=output))
 
+    def compact(self, vectors: Array) -> "Selection":
+        """Return this selection with no p x p matrix, and only these eigenvectors."""
+        eig = self.decomposition
+        assert eig.scaling is not None
+        scaling = Scaling(eig.scaling.moments.diagonal(), eig.scaling.scale)
+        eig = replace(eig, scaling=scaling, basis=StoredBasis(vectors, scaling))
+        return replace(self, decomposition=eig)
+
 
 def read_choice(n_components: Any) -> Choice:
     """Return a number of components, a rule, or None for all of them."""
@@ -55,8 +67,16 @@ def read_choice(n_components: Any) -> Choice:
     return resolve(n_components)
 
 
-def choose(routes: Iterator[Decomposition], choice: Choice, *, complete: bool = False) -> Selection:
+def choose(
+    routes: Iterator[Decomposition],
+    choice: Choice,
+    whitening: Whitening | None = None,
+    *,
+    complete: bool = False,
+) -> Selection:
     """Apply ``choice`` to the first of ``routes`` that resolves all that it reads and keeps."""
+    if isinstance(choice, Rule) and whitening is not None:
+        choice = choice.through(whitening)
     complete = complete or choice is None or (isinstance(choice, Rule) and choice.reads_all)
     for eig in routes:
         if complete and not eig.complete:
@@ -99,3 +119,19 @@ def choose_by_estimate(table: Table, scale: bool, rule: Auto) -> Selection | Non
 def fixed_count(choice: Choice) -> int | None:
     """The number of components, if it is given and not left to a rule."""
     return choice if isinstance(choice, int) else None
+
+
+def wanted_sample(choice: Choice) -> RowSample | None:
+    """The empty sample that a stream must fill, if the choice is a rule that reads one."""
+    return choice.empty_sample() if isinstance(choice, Rule) else None
+
+
+def check_streamable(choice: Choice, p: int, sample: RowSample | None = None) -> None:
+    """Refuse at once what no stream of p features could give, however long it grew."""
+    if isinstance(choice, Rule) and choice.needs_rows and not (sample and choice.empty_sample()):
+        why = NO_SAMPLE if choice.empty_sample() else "it needs the rows: fit a whole table"
+        raise NotApplicableError(f"The rule {choice.name!r} does not apply: {why}.")
+    if isinstance(choice, int) and choice > p:
+        raise ValueError(
+            f"n_components={choice} is too many for {p} features. Ask for {p} or fewer."
+        )

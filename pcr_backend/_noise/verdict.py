@@ -11,6 +11,10 @@ from .counting import MOST_VARIANCE, fewest_holding, leading_run
 from .laws import noiseless
 
 NO_NOISE = "the exact rank, since the data have no noise"
+NO_SAMPLE = (
+    "it needs the rows. A stream keeps a sample of them only if this rule is asked for from its "
+    "first batch on, by a PCA or by name, with no weights; and a saved model keeps none"
+)
 
 
 class NotApplicableError(ValueError):

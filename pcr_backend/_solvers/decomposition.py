@@ -35,7 +35,7 @@ class Decomposition:
     resolved: Array  # (...), integer: how many leading values have digits of their own
     complete: bool  # whether all are resolved, up to the rank
     n_features: int
-    matrix: str  # "covariance", "correlation", or "given" for bare eigenvalues
+    matrix: str  # see `Spectrum.matrix`
     solver: str
     basis: Callable[[int], Array] | None = None  # k -> a new (..., k, p) array, of any signs
     scaling: Scaling | None = None  # None for bare eigenvalues
@@ -70,7 +70,11 @@ class Decomposition:
     @cached_property
     def dof(self) -> Array:
         """The degrees of freedom of the analysed matrix: shape (...)."""
-        return degrees_of_freedom(self.n)
+        return degrees_of_freedom(self.n, self.is_centred)
+
+    @property
+    def is_centred(self) -> bool:
+        return self.scaling is None or self.scaling.moments.is_centred
 
     @property
     def unit(self) -> Array | None:
@@ -135,9 +139,8 @@ class Decomposition:
             raise ValueError(f"{k!r} components cannot be kept: give a whole number from {least}.")
         if k > limit:
             n, p = int(self.on_host.n.max()), self.n_features
-            centred = (
-                f" (centring leaves variance in only {degrees_of_freedom(n)})" if n <= p else ""
-            )
+            lost = f" (centring leaves variance in only {degrees_of_freedom(n)})"
+            centred = lost if n <= p and self.is_centred else ""
             raise ValueError(
                 f"n_components={k} is too many: {n} samples of {p} features have at most {limit} "
                 f"components{centred}. Ask for {limit} or fewer, or let a retention rule choose."

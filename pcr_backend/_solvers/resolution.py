@@ -40,7 +40,7 @@ def noise_edge(scaling: Scaling) -> Array:
 def highest_rank(scaling: Scaling) -> Array:
     xp = scaling.backend.xp
     rows = xp.astype(scaling.moments.rows, xp.int64)
-    return xp.minimum(scaling.n_varying, degrees_of_freedom(rows))
+    return xp.minimum(scaling.n_varying, degrees_of_freedom(rows, scaling.moments.is_centred))
 
 
 def trusted(scaling: Scaling, values: np.ndarray, noise: np.ndarray) -> np.ndarray:
@@ -114,7 +114,7 @@ def package(
         resolved=resolved,
         complete=whole or rest_is_zero or bool(xp.all(resolved == highest)),
         n_features=p,
-        matrix="correlation" if scaling.scale else "covariance",
+        matrix=scaling.matrix_name,
         solver=solver,
         basis=basis,
         scaling=local,

@@ -71,7 +71,7 @@ def routes_for(
         yield from _through_moments(scaling, table, "auto", k)
     elif table is None:
         raise ValueError(
-            "This fit kept neither its rows nor a p x p matrix, so it cannot find more "
+            "This model kept neither its rows nor a p x p matrix, so it cannot find more "
             "components. Fit again with the n_components that you want."
         )
     else:

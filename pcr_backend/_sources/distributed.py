@@ -1,4 +1,6 @@
-"""One fit from the shards of a `torch.distributed` group. Only moments leave a rank."""
+"""One fit from the shards of a `torch.distributed` group. Only moments, and a sample if a rule asks
+for one, leave a rank.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace

@@ -51,7 +51,7 @@ def imputer_from_moments(moments: Moments, rank: int | None) -> Imputer:
             "Fit again with missing='impute'."
         )
     with moments.backend.guard():
-        correlation = strategy.complete(strategy.routes(moments, True))
+        correlation = strategy.complete(strategy.routes(moments.centred, True))
         if rank is None:
             rank = int(shared_directions(correlation).count)
         return Imputer.of(correlation, rank)

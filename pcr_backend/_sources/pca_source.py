@@ -1,9 +1,11 @@
 """What a PCA is fitted to: one whole table, or else the moments of all the rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 from .._data.moments import Moments, join
+from .._data.sample import RowSample
 from .._data.table import Table
 from .imputation.model import Imputer
 from .intake import Intake
@@ -13,28 +15,54 @@ from .running import RunningMoments
 
 @dataclass(frozen=True)
 class ToMoments:
-    """The `Reduction` of rows to their moments. ``caller`` is named in errors."""
+    """The `Reduction` of rows to their moments. ``caller`` is named in errors.
+
+    With an empty ``sample``, they also hold a sample of the rows.
+    """
 
     missing: str
     caller: str
+    sample: RowSample | None = None
 
     def add(self, state: RunningMoments | None, batch: Table, *labels: Any) -> RunningMoments:
         complete, _ = for_fit(batch, self.missing, None)
-        return (state or RunningMoments()).plus(complete, self.caller)
+        before = self.sample if state is None else state.sample
+        after = (state or RunningMoments()).plus(complete, self.caller)
+        if before is not None and batch.weights is None:
+            with batch.backend.guard():
+                after.sample = before.plus(complete)
+        return after
 
     def join(self, first: RunningMoments, second: RunningMoments) -> RunningMoments:
-        return RunningMoments(join(first.moments, second.moments, self.caller))
+        sample = first.sample and second.sample and first.sample.join(second.sample)
+        return RunningMoments(
+            replace(join(first.moments, second.moments, self.caller), sample=sample)
+        )
 
     def pool(self, state: RunningMoments | None, group: Any) -> RunningMoments:
-        from .distributed import pool
+        from .distributed import from_all, pool
 
-        return RunningMoments(pool(None if state is None else state.moments, group))
+        moments = pool(None if state is None else state.moments, group)
+        if self.sample is not None:
+            samples = from_all(self.sample if state is None else state.sample, group)
+            if all(samples):
+                moments = replace(moments, sample=reduce(RowSample.join, samples))
+        return RunningMoments(moments)
 
 
 def open_source(
-    intake: Intake, x: Any, sample_weight: Any, rank: int | None, caller: str
+    intake: Intake,
+    reduction: ToMoments,
+    x: Any,
+    sample_weight: Any,
+    *,
+    center: bool,
+    rank: int | None = None,
 ) -> tuple[Table | Moments, Imputer | None]:
     """Return the source with no missing values, and the model of this ``rank`` that filled them."""
     if intake.is_whole(x):
-        return for_fit(intake.table(x, sample_weight), intake.missing, rank)
-    return intake.reduce(ToMoments(intake.missing, caller), x, sample_weight).moments, None
+        table, imputer = for_fit(intake.table(x, sample_weight), intake.missing, rank)
+        return table if center else replace(table, center=False), imputer
+    moments = intake.reduce(reduction, x, sample_weight).moments
+    with moments.backend.guard():
+        return moments.about(center), None

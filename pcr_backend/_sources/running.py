@@ -125,6 +125,7 @@ class RunningMoments:
 
     def __init__(self, moments: Moments | None = None) -> None:
         self._state: tuple[_Total, Table | None, _Buffer | None] = _Total(moments), None, None
+        self.sample = None if moments is None else moments.sample
         if moments is not None:
             self.backend, self.output = moments.backend, moments.output
             self.shape = tuple(moments.origin.shape)  # the leading axes and the width
@@ -133,7 +134,7 @@ class RunningMoments:
     def moments(self) -> Moments:
         moments = self._measured("fit").moments
         assert moments is not None
-        return moments
+        return moments if moments.sample is self.sample else replace(moments, sample=self.sample)
 
     def plus(self, batch: Table, caller: str) -> "RunningMoments":
         total, waiting, buffer = self._state
@@ -168,7 +169,7 @@ class RunningMoments:
         return 8 * prod(self.shape) * self.shape[-1]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return RunningMoments, (self.moments,)  # a pickle must not carry the user's rows
+        return RunningMoments, (self.moments,), {"sample": self.sample}  # as Dask's workers send it
 
 
 def _is_small(batch: Table) -> bool:

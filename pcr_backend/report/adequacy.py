@@ -63,7 +63,7 @@ def adequacy(eig: Decomposition) -> tuple[Kmo, Sphericity] | tuple[None, None]:
     from scipy.special import chdtrc
 
     backend, xp, scaling, to_output = eig.backend, eig.xp, eig.scaling, eig.output.array
-    if scaling is None or not scaling.moments.full:
+    if scaling is None or not (scaling.moments.full and eig.is_centred):
         return None, None
     if not xp.all(has_full_rank(eig) & (eig.rank > 1) & (eig.n > eig.p)):
         return None, None

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from importlib import import_module
 from importlib.util import find_spec
 from math import prod
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 import numpy as np
@@ -150,8 +151,8 @@ def retain(
     row_names : sequence of length n, optional
         What to call a row that owns a component. By default a pandas index, or its place from 0.
     **options
-        ``scale``, ``sample_weight``, ``solver``, ``n_components``, ``missing``, ``device``,
-        ``progress`` and ``process_group``, as in `spectrum`. A `Spectrum` takes none.
+        ``scale``, ``center``, ``sample_weight``, ``solver``, ``n_components``, ``missing``,
+        ``device``, ``progress`` and ``process_group``, as in `spectrum`. A `Spectrum` takes none.
 
     Returns
     -------
@@ -167,7 +168,9 @@ def retain(
     """
     chosen = RULES if rules is None else _named(rules)
     deciding = None if recommend is None else resolve(recommend)
-    spectrum = complete_spectrum(x, options)
+    asked = [*([] if rules is None else chosen.values()), *filter(None, [deciding])]
+    samples = filter(None, (rule.empty_sample() for rule in asked))
+    spectrum = complete_spectrum(x, options, max(samples, key=attrgetter("size"), default=None))
     eig = spectrum._decomposition
     row_names = _row_names(x, row_names, eig.table)
     recommendation = None if deciding is None else judge(deciding, eig)

@@ -8,9 +8,11 @@ from typing import Any, ClassVar, Unpack
 
 from pcr_kernels import Array, backend_for, host
 
+from .._data.sample import RowSample
 from .._noise.counting import leading_run as leading_run  # the manual names it here
 from .._noise.verdict import NotApplicableError, Verdict, kept_by_a_fit
 from .._solvers.decomposition import Decomposition
+from .._solvers.whitening import Whitening
 from .._spectrum import SpectrumOptions, complete_spectrum
 
 # Up to this many eigenvalues, NumPy finishes an operation sooner than a GPU launches one.
@@ -82,6 +84,8 @@ class Rule(ABC):
         A fit then need not resolve the smallest ones.
     eigenvalues_only : bool
         True if `decide` needs neither the eigenvectors nor the rows, and so can run on the host.
+    needs_centring : bool
+        True if the rule would take a mean for noise, and so refuses ``center=False``.
 
     Examples
     --------
@@ -100,6 +104,7 @@ class Rule(ABC):
 
     reads_all: ClassVar[bool] = True
     eigenvalues_only: ClassVar[bool] = False
+    needs_centring: ClassVar[bool] = False
 
     @property
     @abstractmethod
@@ -108,8 +113,16 @@ class Rule(ABC):
 
     @property
     def needs_rows(self) -> bool:
-        """Whether moments are not enough, so that the rule cannot judge a stream."""
+        """Whether moments are not enough, so that a stream must keep a sample, or is refused."""
         return False
+
+    def empty_sample(self) -> RowSample | None:
+        """The sample of a stream's rows that would do for a rule that `needs_rows`, if any."""
+        return None
+
+    def through(self, whitening: Whitening, /) -> "Rule":
+        """This rule, for a fit whose scores are whitened so."""
+        return self
 
     def cost(self, eig: Decomposition, /) -> float:
         """Estimate the work of `decide`, by which `retain` skips a slow rule that nobody asked for.
@@ -165,6 +178,8 @@ class Rule(ABC):
 
     def verdict_on(self, eig: Decomposition, /) -> Verdict:
         """`decide`, wherever that is quicker."""
+        if self.needs_centring and not eig.is_centred:
+            raise NotApplicableError("it is a test of correlations, which needs center=True")
         few = prod(eig.values.shape) <= _FEW_VALUES
         moves = self.eigenvalues_only and few and eig.backend.on_gpu
         return self.decide(eig.on_host if moves else eig)
@@ -183,8 +198,9 @@ class Rule(ABC):
         ----------
         x : array of shape (..., n, p), data frame, iterable of batches, or Spectrum
         **options
-            ``scale``, ``sample_weight``, ``solver``, ``n_components``, ``missing``, ``device``,
-            ``progress`` and ``process_group``, as in `spectrum`. A `Spectrum` takes none.
+            ``scale``, ``center``, ``sample_weight``, ``solver``, ``n_components``, ``missing``,
+            ``device``, ``progress`` and ``process_group``, as in `spectrum`. A `Spectrum` takes
+            none.
 
         Returns
         -------
@@ -201,7 +217,7 @@ class Rule(ABC):
         >>> pcr.rules.Kaiser()(load_wine().data, scale=True).n_components
         3
         """
-        return judge(self, complete_spectrum(x, options)._decomposition)
+        return judge(self, complete_spectrum(x, options, self.empty_sample())._decomposition)
 
     def present(self, verdict: Verdict, eig: Decomposition) -> Retention:
         """Return a verdict as the user gets it."""

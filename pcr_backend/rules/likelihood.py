@@ -146,7 +146,7 @@ class Bartlett(NoiseRule):
             return (mean - tail_sums(eig, terms)) * (quantile / dof)
 
         level = limit(expected, (q + 2) * (q - 1) / 2)
-        if eig.matrix == "correlation":  # its diagonal is fixed, so the first test has fewer dof
+        if eig.matrix.endswith("correlation"):  # a fixed diagonal leaves the first test fewer dof
             first = limit(q * terms[..., :1], q[..., :1] * (q[..., :1] - 1) / 2)
             level = xp.where(k == 0, first, level)
         factor, tested = n - (2 * p + 5) / 6 - 2 * k / 3, q > 1

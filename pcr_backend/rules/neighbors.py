@@ -1,28 +1,38 @@
 """A rule for search: keep the components that preserve nearest neighbours."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from math import log2, prod
+from copy import copy
+from dataclasses import dataclass, field, fields, replace
+from math import log2
+from typing import Any, Literal
 
 import numpy as np
 
-from pcr_kernels import Array, spans
+from pcr_kernels import host
 
+from .._data.reading import read_table
 from .._data.rows import CentredRows
-from .._noise.verdict import NotApplicableError, Verdict, rows_of
+from .._data.sample import RowSample
+from .._data.table import Table
+from .._noise.verdict import NO_SAMPLE, NotApplicableError, Verdict, rows_of, scaling_of
 from .._solvers.decomposition import Decomposition
-from .base import Rule, check_share, check_whole
+from .._solvers.whitening import Whitening
+from .base import Rule, check_one_of, check_share, check_whole
+from .recall import Search, fewest_reaching
+
+_METRICS = {"cosine": "cosine", "inner_product": "inner product", "euclidean": "Euclidean distance"}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Neighbors(Rule):
-    """Keep the fewest components that preserve a share of each row's nearest neighbours.
+    """Keep the fewest components that preserve a share of each query's nearest neighbours.
 
-    The rule is this library's own. Distances are Euclidean, between the analysed rows and between
-    their unwhitened scores. Recall rises with the count, which is located by doubling and then
-    bisection; ``observed`` is interpolated between the counts that were tried. A row that ties
-    with the last neighbour is a neighbour, and a recall that ties with ``recall`` reaches it. The
-    count is 0 only where nothing varies.
+    The rule is this library's own. The true neighbours are those among the original vectors. They
+    are looked for among the scores that the fit will give: centred, scaled and whitened as it is
+    set to. If no count reaches the recall, the best one is kept, and a warning names the cause.
+
+    The count is located by doubling and then bisection; ``observed`` is interpolated between the
+    counts that were tried. A row that ties with the last neighbour is a neighbour, and a recall
+    that ties with ``recall`` reaches it. The count is 0 only where nothing varies.
 
     Parameters
     ----------
@@ -30,10 +40,14 @@ class Neighbors(Rule):
         The mean share of the true neighbours to be recovered.
     n_neighbors : int
     n_queries : int
-        How many rows are sampled to have their neighbours looked up.
+        The most queries that are looked up.
     max_rows : int
-        How many rows are sampled to be searched. Among more rows, recall is lower.
+        How many rows are sampled to be searched. A stream keeps a copy of so many.
     random_state : int, numpy.random.Generator or None
+    metric : {None, "cosine", "inner_product", "euclidean"}
+        None is Euclidean distance between the analysed rows, which ``scale=True`` standardises.
+    queries : array of shape (q, p), optional
+        Vectors like those that will be looked up. By default, a sample of the rows.
 
     Examples
     --------
@@ -47,72 +61,124 @@ class Neighbors(Rule):
     n_queries: int = 500
     max_rows: int = 20_000
     random_state: int | np.random.Generator | None = 0
+    metric: Literal["cosine", "inner_product", "euclidean"] | None = None
+    queries: Any = field(default=None, repr=False)
     name = "neighbors"
     needs_rows = True
+    _whitening = Whitening()
 
     def __post_init__(self) -> None:
         check_share("recall", self.recall)
         check_whole("n_neighbors", self.n_neighbors)
         check_whole("n_queries", self.n_queries)
         check_whole("max_rows", self.max_rows, self.n_neighbors + 2)
+        check_one_of("metric", self.metric, None, *_METRICS)
+        if self.queries is not None:
+            object.__setattr__(self, "queries", self._sampled_queries())
+
+    def _sampled_queries(self) -> np.ndarray:
+        """A copy on the host of those that will be looked up."""
+        table = read_table(self.queries)
+        if len(table.shape) > 2 or not table.shape[0]:
+            raise ValueError(f"queries has shape {table.shape}, but needs a row for each query.")
+        with table.backend.guard():
+            table.check_finite("queries")
+            if table.shape[0] <= self.n_queries:
+                return np.array(host.put(table.data, table.output.dtype))
+            return replace(self.empty_sample(), size=self.n_queries).plus(table).rows
+
+    def _key(self) -> tuple[Any, ...]:
+        options = (getattr(self, each.name) for each in fields(self))
+        return tuple(x.tobytes() if isinstance(x, np.ndarray) else x for x in options)
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and self._key() == other._key()
+
+    def __hash__(self) -> int:
+        return hash(self._key())
+
+    def empty_sample(self) -> RowSample:
+        return RowSample(
+            self.max_rows, int(np.random.default_rng(self.random_state).integers(2**63))
+        )
+
+    def through(self, whitening: Whitening, /) -> "Neighbors":
+        rule = copy(self)
+        object.__setattr__(rule, "_whitening", whitening)
+        return rule
 
     def cost(self, eig: Decomposition, /) -> float:
-        rows, m = min(rows_of(eig)[0].shape[-2], self.max_rows), eig.values.shape[-1]
+        rows, m = min(float(eig.on_host.n.max()), self.max_rows), eig.values.shape[-1]
+        if eig.table is None:
+            self._rows(eig)  # a rule that does not apply is not called slow
         return rows * (min(rows, self.n_queries) * (m + 1000) * log2(2 * m) + eig.n_features * m)
 
     def decide(self, eig: Decomposition, /) -> Verdict:
-        backend, xp, (table, scaling) = eig.backend, eig.xp, rows_of(eig)
-        n, size = table.shape[-2], max(int(xp.max(eig.rank)), 1)
-        if n < self.n_neighbors + 2:
+        rows, rank = self._rows(eig), eig.on_host.rank
+        if rows.shape[-2] < self.n_neighbors + 2:
             raise NotApplicableError(f"it needs at least {self.n_neighbors + 2} rows")
-        generator = np.random.default_rng(self.random_state)
-        sample = table.rows(generator.choice(n, min(n, self.max_rows), replace=False))
-        scores = CentredRows(sample, scaling, wide=False).across(eig.vectors(size))
-        scores = xp.where(eig.within_rank[..., :size, None], backend.put(scores), 0.0)
-        true, k = list(self._nearest(eig, scores)), eig.positions[:size]
-        # `low` components fall short and `high` suffice. The curve joins the points tried.
-        high = xp.astype(eig.rank, xp.float64)[..., None]
-        low, at_low, at_high = xp.zeros_like(high), xp.zeros_like(high), xp.ones_like(high)
-        curve = xp.clip(k / xp.clip(high, min=1.0), max=1.0)
-        while xp.any(searching := high - low > 1):
-            middle = xp.minimum(xp.floor((low + high) / 2), 2 * low + 1)
-            widest = int(xp.max(middle))
-            kept = xp.where((k[:widest] <= middle)[..., None], scores[..., :widest, :], 0.0)
-            recall = self._recall(eig, kept, true)
-            rising = at_low + (recall - at_low) * (k - low) / (middle - low)
-            beyond = recall + (at_high - recall) * (k - middle) / (high - middle)
-            curve = xp.where((low < k) & (k < high), xp.where(k < middle, rising, beyond), curve)
-            short = eig.exceeds(xp.full_like(recall, self.recall), recall)
-            up, down = searching & short, searching & ~short
-            low, at_low = xp.where(up, middle, low), xp.where(up, recall, at_low)
-            high, at_high = xp.where(down, middle, high), xp.where(down, recall, at_high)
+        search = self._search(eig, rows)
+        level = self.recall * (1 - host.put(eig.on_host.tie))
+        count, curve = fewest_reaching(search.recall, level, rank)
+        best = np.take_along_axis(curve, np.maximum(count - 1, 0)[..., None], -1)
+        short = (best < level) & (rank[..., None] > 0)
+        goal = f"{100 * self.recall:g}% of each {'row' if self.queries is None else 'query'}'s "
+        goal += f"{self.n_neighbors} neighbours" + (
+            f" by {_METRICS[self.metric]}" if self.metric else ""
+        )
         return Verdict(
-            count=xp.astype(high[..., 0], eig.rank.dtype),
+            count=count,
             observed=curve,
-            threshold=backend.full((1,), self.recall),
+            threshold=np.full(1, self.recall),
             measure="recall",
-            reason=f"the fewest that keep {100 * self.recall:g}% of each row's "
-            f"{self.n_neighbors} neighbours",
+            reason=f"the nearest to {goal}, which none keeps"
+            if short.any()
+            else f"the fewest that keep {goal}",
+            warnings=(self._shortfall(eig, goal, best[short].min()),) if short.any() else (),
         )
 
-    def _nearest(self, eig: Decomposition, scores: Array) -> Iterator[Array]:
-        """Mark the neighbours of the queries, a block at a time. ``scores`` is (..., k, rows)."""
-        xp, (*batch, _, n) = eig.xp, scores.shape
-        squares, rows = eig.backend.column_squares(scores), eig.backend.arange(0, n)
-        for cut in spans(min(n, self.n_queries), (1 << 20) // (prod(batch) * n)):
-            own = squares[..., cut, None]
-            distances = own + squares[..., None, :] - 2 * (scores[..., cut].mT @ scores)
-            distances = xp.where(rows == rows[cut, None], xp.inf, distances)
-            last = xp.sort(distances, axis=-1, stable=False)[..., self.n_neighbors - 1]
-            # These distances are rounded relative to the rows' lengths, not to their own size.
-            slack = eig.tie * xp.abs(last) + 1e-13 * own[..., 0]
-            yield distances <= (last + slack)[..., None]
+    def _rows(self, eig: Decomposition) -> np.ndarray:
+        """The rows to be searched, in random order."""
+        if eig.table is not None:
+            return self.empty_sample().plus(rows_of(eig)[0]).rows
+        sample = None if eig.scaling is None else eig.scaling.moments.sample
+        if sample is None:
+            raise NotApplicableError(NO_SAMPLE)
+        return sample.rows[..., : self.max_rows, :]
 
-    def _recall(self, eig: Decomposition, scores: Array, true: list[Array]) -> Array:
-        xp = eig.xp
-        shares = [
-            xp.sum(xp.astype(near & right, xp.float64), axis=-1)
-            / xp.astype(xp.count_nonzero(near, axis=-1), xp.float64)
-            for near, right in zip(self._nearest(eig, scores), true, strict=True)
-        ]
-        return xp.mean(xp.concat(shares, axis=-1), axis=-1, keepdims=True)
+    def _search(self, eig: Decomposition, rows: np.ndarray) -> Search:
+        backend, scaling, n = eig.backend, scaling_of(eig), rows.shape[-2]
+        if self.queries is not None:
+            if self.queries.shape[-1] != eig.n_features:
+                raise ValueError(
+                    f"queries has {self.queries.shape[-1]} features, but X has {eig.n_features}."
+                )
+            queries = np.broadcast_to(self.queries, (*rows.shape[:-2], *self.queries.shape))
+            rows = np.concat([rows, queries], axis=-2)
+        table, size = Table(rows, backend, eig.output, 0.0), max(int(eig.on_host.rank.max()), 1)
+        scores = backend.put(CentredRows(table, scaling, wide=False).across(eig.vectors(size)))
+        scores = eig.xp.where(eig.within_rank[..., :size, None], scores, 0.0)
+        original = scores
+        if self.metric is not None:
+            original = backend.put(
+                rows - rows[..., :1, :] if self.metric == "euclidean" else rows
+            ).mT
+        if self._whitening.kind:
+            scores = scores * self._whitening.factors(eig, eig.values[..., :size])[..., None]
+        asked = (
+            slice(0, min(n, self.n_queries)) if self.queries is None else slice(n, rows.shape[-2])
+        )
+        return Search(eig, self.metric or "euclidean", self.n_neighbors, n, asked, original, scores)
+
+    def _shortfall(self, eig: Decomposition, goal: str, best: float) -> str:
+        changes = {
+            "centring (use center=False)": eig.is_centred
+            and self.metric in ("cosine", "inner_product"),
+            "scaling (use scale=False)": scaling_of(eig).scale and self.metric,
+            "whitening (use whiten=False)": self._whitening.kind,
+        }
+        cause = " and ".join(name for name, made in changes.items() if made) or "rounding"
+        return (
+            f"No number of components keeps {goal}. The best found, which is kept, reaches "
+            f"{best:.0%}. The neighbours are changed by {cause}."
+        )

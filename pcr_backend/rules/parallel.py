@@ -57,6 +57,7 @@ class Parallel(Rule):
     null: str = "gaussian"
     random_state: Any = 0
     name = "parallel"
+    needs_centring = True
 
     def __post_init__(self) -> None:
         if isinstance(self.quantile, str):
@@ -169,6 +170,7 @@ class DeterministicParallel(Rule):
     deflate: bool = True
     margin: float = 0.05
     name = "deterministic_parallel"
+    needs_centring = True
 
     def __post_init__(self) -> None:
         if not self.margin >= 0:

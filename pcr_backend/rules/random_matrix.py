@@ -95,7 +95,7 @@ class TracyWidom(NoiseRule):
 
     def decide(self, eig: Decomposition, /) -> Verdict:
         xp, edge = eig.xp, tracy_widom_edge(eig, self.alpha)
-        if eig.matrix == "correlation":
+        if eig.matrix.endswith("correlation"):
             # Sample variances scatter by sqrt(2 / n), which raises a covariance matrix's bulk
             # edge. A correlation matrix lacks that part, so its edge is lower.
             n, p = eig.dof[..., None], xp.clip(eig.p[..., None], min=2.0)

@@ -37,6 +37,7 @@ class Map(Bounded):
 
     power: int = 2
     name = "map"
+    needs_centring = True
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -166,6 +166,7 @@ class EmpiricalKaiser(SpectralRule):
     """
 
     name = "empirical_kaiser"
+    needs_centring = True
     reads_all = False
 
     def decide(self, eig: Decomposition, /) -> Verdict:

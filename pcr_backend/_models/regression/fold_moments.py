@@ -30,8 +30,8 @@ class FoldMoments:
     def check_extendable(self, caller: str) -> Sequence[Moments | None]:
         if self.assigned is None:
             raise ValueError(
-                f"{caller}() cannot add to a fit of wide data or of filled gaps, or one whose "
-                "folds were very many or overlapped. Start with partial_fit."
+                f"{caller}() cannot add to a compact model, a fit of wide data or of filled gaps, "
+                "or one whose folds were very many or overlapped. Start with partial_fit."
             )
         return self.assigned
 

@@ -37,14 +37,35 @@ class Regression:
     k: int
     curve: Curve | None
     warnings: tuple[str, ...]
+    #: (p, targets), in a compact model, whose path has no vectors.
+    only_coefficients: Array | None = None
     _maps: dict[tuple[int, str], Linear] = field(default_factory=dict, repr=False)
+
+    def coefficients(self, k: int) -> Array:
+        if self.only_coefficients is not None and k == self.k:
+            return self.only_coefficients
+        self.check_whole(f"n_components={k}")
+        return self.path.coefficients(k)
+
+    def check_whole(self, wanted: str) -> None:
+        if self.only_coefficients is not None:
+            raise ValueError(f"A compact model keeps only its coefficients, so it has no {wanted}.")
+
+    def compact(self) -> "Regression":
+        backend = self.path.scaling.backend
+        with backend.guard():
+            none = backend.copy(self.path.vectors[:0, :])
+            selection = self.selection.compact(none)
+            assert selection.decomposition.scaling is not None
+            path = replace(self.path, scaling=selection.decomposition.scaling, vectors=none)
+            return Regression(path, selection, self.k, self.curve, (), self.coefficients(self.k))
 
     def predictor(self, k: int, dtype: str) -> Linear:
         if (k, dtype) not in self._maps:
             path = self.path
             with path.scaling.backend.guard():
                 linear = Linear.centred(
-                    path.scaling, path.coefficients(k), dtype, path.targets.mean
+                    path.scaling, self.coefficients(k), dtype, path.targets.mean
                 )
             if k != self.k:
                 return linear

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
-from ...rules import NotApplicableError, Rule
-from ..selection import Choice, read_choice
+from ..selection import Choice, check_streamable, read_choice
 from .curve import METHODS
 
 
@@ -44,11 +43,4 @@ class Plan:
         """Refuse at once what no stream of p features could give, however long it grew."""
         if self.method == "randomization":
             raise ValueError("'randomization' needs the rows. A stream takes min_cv or one_sigma.")
-        if isinstance(self.choice, Rule) and self.choice.needs_rows:
-            raise NotApplicableError(
-                f"The rule {self.choice.name!r} needs the rows: fit a whole table."
-            )
-        if isinstance(self.choice, int) and self.choice > p:
-            raise ValueError(
-                f"n_components={self.choice} is too many for {p} features. Ask for {p} or fewer."
-            )
+        check_streamable(self.choice, p)

@@ -1,0 +1,1 @@
+"""The parts of `pcr_backend.torch.PCA`."""

@@ -1,0 +1,96 @@
+"""Measure how many nearest neighbours the leading scores keep, and find the count that suffices."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
+
+import numpy as np
+
+from pcr_kernels import Array, host, spans
+
+from .._solvers.decomposition import Decomposition
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    """An exact search, with a vector in each column. The first ``n`` are the ones searched."""
+
+    eig: Decomposition
+    metric: str
+    n_neighbors: int
+    n: int
+    queries: slice  # of the columns. One that is among the searched is not its own neighbour.
+    original: Array  # (..., p, columns)
+    scores: Array  # (..., rank, columns)
+
+    def recall(self, counts: np.ndarray) -> np.ndarray:
+        """Return each problem's mean share of the true neighbours that so many scores find."""
+        xp, widest = self.eig.xp, int(counts.max())
+        scores = self.scores[..., :widest, :]
+        if counts.min() < widest:
+            scores = scores * self.eig.backend.put(np.arange(widest) < counts[..., None])[..., None]
+        shares = [
+            xp.astype(xp.count_nonzero(near & right, axis=-1), xp.float64)
+            / xp.astype(xp.count_nonzero(near, axis=-1), xp.float64)
+            for near, right in zip(self._nearest(scores), self._true, strict=True)
+        ]
+        return host.put(xp.mean(xp.concat(shares, axis=-1), axis=-1))
+
+    @cached_property
+    def _true(self) -> list[Array]:
+        return list(self._nearest(self.original))
+
+    def _nearest(self, vectors: Array) -> Iterator[Array]:
+        """Mark the neighbours of the queries, a block at a time."""
+        backend, xp, n = self.eig.backend, self.eig.xp, self.n
+        largest = xp.max(xp.abs(vectors), axis=(-2, -1), keepdims=True)
+        vectors = vectors / xp.where(largest > 0, largest, 1.0)  # so that squares stay in range
+        squares, places = backend.column_squares(vectors), backend.arange(0, vectors.shape[-1])
+        if self.metric == "cosine":
+            vectors /= xp.sqrt(xp.where(squares > 0, squares, 1.0))[..., None, :]
+            squares = xp.ones_like(squares)
+        first, last = self.queries.start, self.queries.stop
+        for block in spans(last - first, (1 << 21) // (prod(vectors.shape[:-2]) * n)):
+            cut = slice(first + block.start, first + block.stop)
+            distances, own = (-2 * vectors[..., cut].mT) @ vectors[..., :n], squares[..., cut, None]
+            if self.metric != "inner_product":
+                distances += own
+                distances += squares[..., None, :n]
+            if first < n:
+                distances = xp.where(places[:n] == places[cut, None], xp.inf, distances)
+            farthest = xp.sort(distances, axis=-1, stable=False)[..., self.n_neighbors - 1]
+            # These distances are rounded relative to the rows' lengths, not to their own size.
+            yield distances <= (farthest + self.eig.tie * xp.abs(farthest))[..., None] + 1e-13 * own
+
+
+def fewest_reaching(
+    measure: Callable[[np.ndarray], np.ndarray], level: np.ndarray, rank: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the least count (...) whose measure reaches ``level``, or else the best one found.
+
+    Also return the measure for each count from 1, interpolated between those that were tried.
+    """
+    counts = np.arange(max(int(rank.max()), 1) + 1)
+    curve = np.where(counts == 0, 0.0, np.full((*rank.shape, 1), np.nan))
+    while True:
+        tried, reached = ~np.isnan(curve), curve >= level
+        found = reached.any(axis=-1)
+        best = np.where(found, reached.argmax(axis=-1), np.nanargmax(curve, axis=-1))
+        top = np.max(counts * tried, axis=-1)
+        low = np.max(counts * (tried & (counts < best[..., None])), axis=-1)
+        high = np.min(np.where(tried & (counts > best[..., None]), counts, top[..., None]), axis=-1)
+        # Double until one suffices, and then bisect. If none does, close in on the peak.
+        other = np.where(found | (best - low >= high - best), low, high)
+        doubling = ~found & (top < rank)
+        searching = doubling | (np.abs(other - best) > np.where(found, 1, 1 + best // 16))
+        if not searching.any():
+            break
+        new = np.where(doubling, np.minimum(2 * top + 1, rank), (best + other) // 2)
+        new = np.where(searching, new, np.maximum(best, 1))
+        np.put_along_axis(curve, new[..., None], measure(new)[..., None], axis=-1)
+
+    def joined(own: np.ndarray) -> np.ndarray:
+        return np.interp(counts[1:], counts[~np.isnan(own)], own[~np.isnan(own)])
+
+    return np.minimum(np.maximum(best, 1), rank), np.apply_along_axis(joined, -1, curve)
