@@ -16,15 +16,15 @@ pytestmark = pytest.mark.filterwarnings("ignore:The noise of column")
 @pytest.fixture(scope="session")
 def embeddings(request, tmp_path_factory):
     """Sentences through all-MiniLM-L6-v2: unit rows, with three columns that are nearly dead."""
-    pytest.importorskip("transformers")
+    pytest.importorskip("sentence_transformers")
+    pytest.importorskip("faiss")
     kept = request.config.cache.mkdir("embeddings") / "minilm.npy"  # for the other devices' runs
     if not kept.exists():
         with pytest.MonkeyPatch.context() as patch, replacing(kept) as draft:
             patch.setattr("torch.cuda.is_available", lambda: False)
-            patch.setattr("sys.argv", ["", str(tmp_path_factory.mktemp("layer") / "pca.pt")])
-            example = runpy.run_path(str(ROOT / "examples" / "embeddings.py"))
-            batches = np.array_split(sorted(example["sentences"], key=len), 16)
-            np.save(draft, np.concat([example["embed"](each.tolist()).numpy() for each in batches]))
+            patch.chdir(tmp_path_factory.mktemp("search"))
+            example = runpy.run_path(str(ROOT / "examples" / "search.py"))
+            np.save(draft, np.concat([example["vectors"], example["queries"]]))
     return np.load(kept)
 
 

@@ -20,12 +20,16 @@ def run(tmp_path):
     return output
 
 
-def test_embeddings(run, tmp_path):
-    pytest.importorskip("transformers")
-    printed = run("embeddings.py")
-    assert 30 < int(re.search(r"in_features=384, out_features=(\d+)", printed)[1]) < 192
-    assert int(re.search(r"first three: (\d+)%", printed)[1]) >= 90
-    assert (tmp_path / "embedding_pca.pt").exists()
+def test_search(run, tmp_path):
+    printed = run("search.py")
+    assert 30 < int(re.search(r"from 384 dimensions to (\d+)", printed)[1]) < 192
+    assert float(re.search(r"unseen queries: ([\d.]+)", printed)[1]) == pytest.approx(0.9, abs=0.03)
+    assert (tmp_path / "search.pcr").stat().st_size < 300_000
+
+
+def test_activations(run):
+    printed = run("activations.py")
+    assert 50 < int(re.search(r"in_features=768, out_features=64\) keeps (\d+)%", printed)[1]) < 100
 
 
 def test_gpu_or_cpu(run):

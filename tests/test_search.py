@@ -39,6 +39,11 @@ def test_unseen_queries_get_the_recall(lib, metric):
     assert recall(model, metric, lib) == pytest.approx(0.85, abs=0.03)
 
 
+def test_a_small_sample_speaks_for_all_the_rows():
+    model = pcr.PCA(Neighbors(0.75, metric="cosine", max_rows=320), center=False).fit(ROWS)
+    assert recall(model, "cosine") == pytest.approx(0.75, abs=0.03)
+
+
 @pytest.mark.filterwarnings("ignore:No number")
 @pytest.mark.parametrize("metric", METRICS)
 @pytest.mark.parametrize(

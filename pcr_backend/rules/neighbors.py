@@ -42,7 +42,8 @@ class Neighbors(Rule):
     n_queries : int
         The most queries that are looked up.
     max_rows : int
-        How many rows are sampled to be searched. A stream keeps a copy of so many.
+        How many rows are sampled to be searched. A stream keeps a copy of so many. Where there are
+        more, the recall is extrapolated to them all.
     random_state : int, numpy.random.Generator or None
     metric : {None, "cosine", "inner_product", "euclidean"}
         None is Euclidean distance between the analysed rows, which ``scale=True`` standardises.
@@ -168,7 +169,8 @@ class Neighbors(Rule):
         asked = (
             slice(0, min(n, self.n_queries)) if self.queries is None else slice(n, rows.shape[-2])
         )
-        return Search(eig, self.metric or "euclidean", self.n_neighbors, n, asked, original, scores)
+        metric, population = self.metric or "euclidean", int(eig.on_host.n.max())
+        return Search(eig, metric, self.n_neighbors, n, population, asked, original, scores)
 
     def _shortfall(self, eig: Decomposition, goal: str, best: float) -> str:
         changes = {

@@ -3,13 +3,15 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from math import prod
+from math import log, prod
 
 import numpy as np
 
 from pcr_kernels import Array, host, spans
 
 from .._solvers.decomposition import Decomposition
+
+_PARTS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,28 +22,45 @@ class Search:
     metric: str
     n_neighbors: int
     n: int
+    population: int  # the rows that those n are a random sample of
     queries: slice  # of the columns. One that is among the searched is not its own neighbour.
     original: Array  # (..., p, columns)
     scores: Array  # (..., rank, columns)
 
     def recall(self, counts: np.ndarray) -> np.ndarray:
-        """Return each problem's mean share of the true neighbours that so many scores find."""
+        """Return each problem's mean share of the true neighbours that so many scores find.
+
+        Recall falls about linearly with the logarithm of the number of rows. So where these are a
+        sample, it is also measured within parts of them, and extrapolated to all the rows.
+        """
         xp, widest = self.eig.xp, int(counts.max())
         scores = self.scores[..., :widest, :]
         if counts.min() < widest:
             scores = scores * self.eig.backend.put(np.arange(widest) < counts[..., None])[..., None]
-        shares = [
-            xp.astype(xp.count_nonzero(near & right, axis=-1), xp.float64)
-            / xp.astype(xp.count_nonzero(near, axis=-1), xp.float64)
-            for near, right in zip(self._nearest(scores), self._true, strict=True)
-        ]
-        return host.put(xp.mean(xp.concat(shares, axis=-1), axis=-1))
+
+        def share(near: Array, right: Array) -> Array:
+            hits, marked = (xp.count_nonzero(each, axis=-1) for each in (near & right, near))
+            return xp.mean(xp.astype(hits, xp.float64) / xp.astype(marked, xp.float64), axis=-1)
+
+        blocks = zip(self._nearest(scores), self._true, strict=True)
+        shares = [xp.stack(list(map(share, near, right))) for near, right in blocks]
+        whole, *in_parts = host.put(xp.mean(xp.concat(shares, axis=-1), axis=-1))
+        if not in_parts:
+            return whole
+        further = log(self.population / self.n) / log(self._cuts[-1])
+        return np.clip(whole + (whole - in_parts[0]) * further, 0, 1)
 
     @cached_property
-    def _true(self) -> list[Array]:
+    def _cuts(self) -> tuple[int, ...]:
+        """Into how many parts the rows are cut for each search."""
+        parts = min(_PARTS, self.n // (4 * self.n_neighbors))
+        return (1, parts) if self.population > self.n and parts > 1 else (1,)
+
+    @cached_property
+    def _true(self) -> list[list[Array]]:
         return list(self._nearest(self.original))
 
-    def _nearest(self, vectors: Array) -> Iterator[Array]:
+    def _nearest(self, vectors: Array) -> Iterator[list[Array]]:
         """Mark the neighbours of the queries, a block at a time."""
         backend, xp, n = self.eig.backend, self.eig.xp, self.n
         largest = xp.max(xp.abs(vectors), axis=(-2, -1), keepdims=True)
@@ -59,9 +78,16 @@ class Search:
                 distances += squares[..., None, :n]
             if first < n:
                 distances = xp.where(places[:n] == places[cut, None], xp.inf, distances)
-            farthest = xp.sort(distances, axis=-1, stable=False)[..., self.n_neighbors - 1]
-            # These distances are rounded relative to the rows' lengths, not to their own size.
-            yield distances <= (farthest + self.eig.tie * xp.abs(farthest))[..., None] + 1e-13 * own
+            yield [self._marked(distances, own, parts) for parts in self._cuts]
+
+    def _marked(self, distances: Array, own: Array, parts: int) -> Array:
+        """Mark the least distances within each part: shape (..., queries, parts, rows)."""
+        xp, length = self.eig.xp, self.n // parts
+        distances = xp.reshape(distances[..., : parts * length], (*own.shape[:-1], parts, length))
+        farthest = xp.sort(distances, axis=-1, stable=False)[..., self.n_neighbors - 1]
+        # These distances are rounded relative to the rows' lengths, not to their own size.
+        slack = self.eig.tie[..., None] * xp.abs(farthest)
+        return distances <= (farthest + slack + 1e-13 * own)[..., None]
 
 
 def fewest_reaching(
