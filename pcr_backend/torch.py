@@ -2,8 +2,10 @@
 
 import warnings
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from copy import copy, deepcopy
 from dataclasses import replace
+from numbers import Integral
 from typing import Any, Self
 
 import torch
@@ -13,8 +15,9 @@ from pcr_kernels import Array, backend_for, shown
 
 from ._data.batched import is_batched
 from ._data.flags import check_flags
+from ._data.reading import read_table
 from ._layer.affine import NOT_FITTED, affine, check_range
-from ._layer.batches import Layout, is_many
+from ._layer.batches import Layout
 from ._layer.waiting import StaleBuffers
 from ._models.projection import Projection
 from ._models.selection import check_streamable, read_choice, wanted_sample
@@ -119,7 +122,7 @@ class PCA(nn.Module):
         read_choice(n_components)
         check_flags(scale=scale, center=center)
         Whitening.read(whiten, whiten_eps)
-        if not isinstance(dim, int):
+        if not isinstance(dim, Integral):
             raise ValueError(f"dim={dim!r} must be a whole number: the axis of the features.")
         vars(self).update(  # `nn.Module.__setattr__` would take a tenth of a small fit
             n_components=n_components,
@@ -127,7 +130,7 @@ class PCA(nn.Module):
             center=center,
             whiten=whiten,
             whiten_eps=whiten_eps,
-            dim=dim,
+            dim=int(dim),
             key=key,
             fit_device=device,
         )
@@ -199,11 +202,10 @@ class PCA(nn.Module):
         """
         check_flags(progress=progress)
         layout = Layout(self.dim, self.key)
-        if is_many(x) and not is_batched(x):
+        if layout.is_many(x) and not is_batched(x):
             x = layout.tables(x)
         else:
-            x, mask = layout.unpacked(x)
-            x, sample_weight = layout.rows(x, mask if sample_weight is None else sample_weight)
+            x, sample_weight = layout.rows(x, sample_weight)
         intake = Intake("error", self._fit_device(), progress, process_group)
         with shown(progress):
             source, _ = open_source(
@@ -219,8 +221,8 @@ class PCA(nn.Module):
         Parameters
         ----------
         x : tensor of shape (..., p), tuple or dict
-            A tuple has the features first. Its second item is their mask if it holds a 0 or 1 for
-            each token or pixel, and is otherwise ignored. A dict's mask is its ``attention_mask``.
+            A tuple has the features first. Its second item is their mask if it marks the padding of
+            their sequences. A dict's mask is its ``attention_mask``.
         sample_weight : tensor of shape (...), optional
             How many times each sample counts, so an attention mask leaves out the padding. It
             takes the place of the batch's own mask.
@@ -244,7 +246,7 @@ class PCA(nn.Module):
                 "This layer was loaded, and a saved layer does not hold the moments that "
                 "partial_fit adds to. Start a new layer, or use pcr.PCA, which pcr.save can resume."
             )
-        table = Layout(self.dim, self.key).table(x, sample_weight)
+        table = read_table(*Layout(self.dim, self.key).rows(x, sample_weight))
         if before is not None and before.output.backend is not table.output.backend:
             home = replace(before.output, backend=table.output.backend)  # the model has moved
             before = RunningMoments(before.moments.on(table.backend, home))
@@ -274,7 +276,11 @@ class PCA(nn.Module):
         >>> PCA(1).fit(x)(torch.tensor([2.0, 7.0]))
         tensor([2.])
         """
-        if not isinstance(x, Tensor) and isinstance(x, Mapping):
+        if not isinstance(x, Tensor):
+            if not isinstance(x, Mapping):
+                raise TypeError(
+                    f"The layer maps a tensor, or a dict, and not a {type(x).__name__}."
+                )
             key, batch = Layout(self.dim, self.key).key_in(x), copy(x)
             batch[key] = self.forward(x[key])  # type: ignore[index]
             return batch
@@ -349,7 +355,8 @@ class PCA(nn.Module):
         return self.mean_.shape[0]
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in _BUILT_IN and self._is_fitted and value != getattr(self, name):
+        solved = name in _BUILT_IN and not isinstance(self._buffers, StaleBuffers)
+        if solved and self.n_components_ and value != getattr(self, name):
             raise AttributeError(
                 f"{name} is built into a fitted layer's weights. Fit a new layer with "
                 f"{name}={value!r}."
@@ -368,7 +375,7 @@ class PCA(nn.Module):
     def extra_repr(self) -> str:
         if isinstance(self._buffers, StaleBuffers):
             return f"n_components={self.n_components!r}, not solved for its latest batches"
-        if not self._is_fitted:
+        if not self.n_components_:
             return f"n_components={self.n_components!r}, not fitted"
         axis = "" if self.dim == -1 else f", dim={self.dim}"
         return f"in_features={self.n_features_in_}, out_features={self.weight.shape[0]}{axis}"
@@ -378,10 +385,6 @@ class PCA(nn.Module):
         """The buffers as they are, though batches may have come since."""
         buffers = self._buffers
         return buffers.stale if isinstance(buffers, StaleBuffers) else buffers
-
-    @property
-    def _is_fitted(self) -> bool:
-        return bool(self._seen or self._stale_buffers["components_"].numel())
 
     def _axis(self, x: Tensor) -> int:
         return x.ndim - 1 if self.dim == -1 else Layout(self.dim, self.key).axis(x.ndim)
@@ -454,13 +457,23 @@ class PCA(nn.Module):
 
     def _apply(self, convert: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         """What `to`, `half` and their like call. They must not make the map infinite."""
-        dtype = convert(self.weight.new_empty(0)).dtype
+        with suppress(ValueError):  # it comes again when the layer is used, unless this cures it
+            self._catch_up()
+        waiting, buffers = self._buffers, self._stale_buffers
+        dtype = convert(buffers["weight"].new_empty(0)).dtype
         for name in _MAP:
-            check_range(name, getattr(self, name), dtype)
-        return super()._apply(convert, recurse)
+            check_range(name, buffers[name], dtype)
+        vars(self)["_buffers"] = buffers
+        try:
+            return super()._apply(convert, recurse)
+        finally:
+            vars(self)["_buffers"] = waiting
 
     def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
         buffers = self._stale_buffers
+        for name in _MAP:
+            if isinstance(state.get(prefix + name), Tensor) and buffers[name].element_size() < 4:
+                check_range(name, state[prefix + name], buffers[name].dtype)
         if prefix + "weight" in state:
             vars(self).update(_buffers=buffers, _seen=None, retention_=None)
         # The sizes are learnt, so they too must come from the saved state.

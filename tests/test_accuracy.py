@@ -78,14 +78,26 @@ def test_awkward_columns_have_accurate_correlations(lib, shape):
 @pytest.mark.cpu_only
 def test_awkward_columns_alone_are_multiplied_in_float64(monkeypatch):
     def recorded(block):
-        widths.append(block.shape[-1])
-        return precise(block)
+        widths.extend(block.shape[-1:] if block.itemsize == 8 else ())
+        return gram(block)
 
-    x, widths, precise = with_awkward_columns(20_000, 300), [], host.precise_gram
-    monkeypatch.setattr(host, "precise_gram", recorded)
+    x, widths, gram = with_awkward_columns(20_000, 300), [], host.gram
+    monkeypatch.setattr(host, "gram", recorded)
     assert measure(read_table(x)).unit is None
-    assert 0 < max(widths) <= 7
+    assert 0 < max(widths) <= 10
     assert covariance_error(np.asarray, x) <= 1e-6
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("misleading", [False, True])
+def test_a_few_far_columns_among_many_near_zero(order, misleading):
+    x = np.random.default_rng(0).standard_normal((3000, 128), "float32") + np.float32(0.6)
+    x[:, :3] += [5, 1e3, -1e6]
+    if misleading:  # the rows that choose the shift straddle zero, and all the others are far
+        sampled = (np.arange(1, 32) * (5**0.5 - 1) / 2 % 1 * 3000).astype(int)
+        x[:, 3] += 1e4
+        x[sampled, 3] = np.linspace(-1, 1, 31)
+    assert covariance_error(lambda rows: np.asarray(rows, order=order), x) <= 1e-6
 
 
 @pytest.mark.parametrize("shape", [(4000, 300), (200, 3000)])

@@ -39,6 +39,16 @@ def test_unseen_queries_get_the_recall(lib, metric):
     assert recall(model, metric, lib) == pytest.approx(0.85, abs=0.03)
 
 
+@pytest.mark.parametrize(
+    "extra", [np.repeat(ROWS[:20], 50, axis=0), np.zeros((1000, 48), "float32")]
+)
+def test_copies_and_zeros_are_not_free_hits(extra):
+    rule = Neighbors(0.85, metric="cosine")
+    model = pcr.PCA(rule, center=False).fit(np.r_[ROWS, extra])
+    assert recall(model, "cosine") == pytest.approx(0.85, abs=0.03)
+    assert rule(np.repeat(ROWS[:200], 12, axis=0), center=False).n_components > 10
+
+
 def test_a_small_sample_speaks_for_all_the_rows():
     model = pcr.PCA(Neighbors(0.75, metric="cosine", max_rows=320), center=False).fit(ROWS)
     assert recall(model, "cosine") == pytest.approx(0.75, abs=0.03)
@@ -126,6 +136,9 @@ def test_queries_are_a_parameter_like_any_other(tmp_path):
     assert model.compact().n_components == model.n_components_
     with pytest.raises(ValueError, match="queries has 48 features, but X has 47"):
         rule(ROWS[:, 1:])
+    names = [f"x{index}" for index in range(48)]
+    with pytest.raises(ValueError, match="order"):
+        Neighbors(queries=pcr.with_names(QUERIES, names[::-1]))(pcr.with_names(ROWS, names))
     with pytest.raises(ValueError, match="queries contains NaN"):
         Neighbors(queries=[[1.0, np.nan]])
     with pytest.raises(ValueError, match="metric='dot'"):

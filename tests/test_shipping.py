@@ -105,6 +105,13 @@ def test_a_model_moves_there_and_back(lib, midway):
     assert there[0].partial_fit(lib(x)).n_samples_ == 2 * pca.n_samples_
 
 
+def test_copies_have_settings_of_their_own():
+    model = pcr.PCA(2).fit(X).set_output(transform="default")
+    for twin in (model.to(X), model.compact()):
+        assert not isinstance(twin.set_output(transform="pandas").transform(X), np.ndarray)
+    assert isinstance(model.transform(X), np.ndarray)
+
+
 @pytest.mark.parametrize("place", ["cuda", torch.device("cpu")])
 def test_a_move_needs_an_array(place):
     with pytest.raises(TypeError, match="takes an array"):

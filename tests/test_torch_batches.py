@@ -37,6 +37,10 @@ def test_every_way_to_give_masks(tokens, kind):
     ]
     layers = [PCA(3).fit(zip(x, masks, strict=True)), PCA(3).fit(dicts), PCA(3), PCA(3), PCA(3)]
     layers += [PCA(3).fit({"hidden": x, "attention_mask": masks}), PCA(3).fit([(x, masks)])]
+    layers += [PCA(3).fit((x, masks)), PCA(3).fit(zip(x, masks[..., None], strict=True))]
+    layers += [PCA(3).fit(({"last_hidden_state": a}, b) for a, b in zip(x, masks, strict=True))]
+    layers += [PCA(3).fit({"a": x.reshape(600, 12), "attention_mask": masks.reshape(600)})]
+    layers += [PCA(3).fit(x.flip(-2), masks.flip(-1)), PCA(3).fit([(x.flip(-2), masks.flip(-1))])]
     for batch, mask, entry in zip(x, masks, dicts, strict=True):
         layers[2].partial_fit(
             batch.masked_fill(mask[..., None] == 0, torch.nan), sample_weight=mask
@@ -61,7 +65,9 @@ def test_labels_are_not_masks(tokens):
     assert_fits(PCA(3).fit(zip(x, 3 * masks, strict=True)), x)
     with pytest.raises(ValueError, match="only some"):
         PCA(3).fit([(x[0], masks[0]), (x[1], 3 * masks[1])])
-    with pytest.warns(UserWarning, match="If those are labels"):
+    with pytest.raises(ValueError, match="a mask or labels"):
+        PCA(3, dim=1).fit([(x.movedim(-1, 1), masks != 0)])
+    with pytest.raises(ValueError, match="a mask or labels"):
         PCA(3).fit([(x[0], (torch.arange(150, device=x.device) % 2).reshape(5, 30))])
     with pytest.raises(ValueError, match=r"one value for each sample: \(5, 30\)"):
         PCA(3).partial_fit(x[0], masks[0].T)
@@ -209,3 +215,16 @@ def test_whitening_in_half_precision_is_finite_or_refused(device):
     damped = PCA(None, whiten=True, whiten_eps=1e-4).fit(x).half()
     assert_close(damped(x.half())[:, :11].float(), layer(x)[:, :11], atol=0.05)
     assert damped(x.half() + 1).isfinite().all()
+    with pytest.raises(ValueError, match="whiten_eps"):
+        damped.load_state_dict(layer.state_dict())
+
+
+def test_a_solve_that_fails_loses_no_batch(device):
+    x = torch.tensor(low(600, 12, 3) * np.r_[1e-6, np.ones(11)], dtype=torch.float32, device=device)
+    layers = [PCA(None, whiten=True).half().partial_fit(x[:1]).to(device) for _ in range(2)]
+    for layer in layers:
+        with pytest.raises(ValueError, match="whiten_eps"):
+            layer.partial_fit(x[1:])(x)
+    layers[0].whiten_eps = 1e-4
+    assert layers[0](x).isfinite().all()
+    assert_close(layers[1].float()(x).std(dim=0), 1, rtol=1e-3)

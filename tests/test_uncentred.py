@@ -123,6 +123,7 @@ def test_each_rule_works_or_says_why_not(lib):
     assert set(report.skipped) == {"parallel", "deterministic_parallel", "empirical_kaiser", "map"}
     for name in ("auto", "tracy_widom", "minka", "gavish_donoho", "onatski", "bai_ng"):
         assert report[name].n_components == 4  # the mean is one more direction
+    assert report.caveats == ()
     assert report.kmo is None and "uncentred covariance" in str(report)
     with pytest.raises(pcr.rules.NotApplicableError, match="center=True"):
         pcr.PCA("parallel", center=False).fit(x)

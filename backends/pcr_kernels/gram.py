@@ -54,6 +54,7 @@ class Primitives(Protocol):
 
 LEAST_FLOAT32_VARIANCE = 1e-28  # below it, squares that matter may underflow
 FLOAT32_ROWS = 3072  # the fewest in a block of float32 products
+MOST_MOVED = 1 / 16  # of the columns. If more need a shift, it is quicker to shift them all.
 
 
 def centred_gram(
@@ -208,9 +209,20 @@ def _shifts(
         if dtype == "float64":
             yield from ((cut, x[..., cut, :], medians, False) for cut in group)
             continue
+        if backend.is_host:
+            medians = _only_needed(medians, sample)
         biased = _biased(backend, sample - medians[..., None, :])
         for index, cut in enumerate(group):
             yield cut, x[..., cut, :], medians[..., index : index + 1, :], biased[index]
+
+
+def _only_needed(medians: np.ndarray, sample: np.ndarray) -> np.ndarray:
+    """Leave the columns that straddle zero as they are, if then a block need not be copied."""
+    middle, tail = sample.shape[-2] // 2, sample.shape[-2] // 7
+    straddles = (sample[..., tail, :] < 0) & (sample[..., -1 - tail, :] > 0)
+    is_common = (sample[..., middle - 2, :] == medians) | (sample[..., middle + 2, :] == medians)
+    needed = np.where(straddles & ~is_common, 0, medians)
+    return np.where(np.mean(needed != 0, axis=-1, keepdims=True) <= MOST_MOVED, needed, medians)
 
 
 def _biased(backend: Primitives, sample: Array) -> np.ndarray:

@@ -87,10 +87,12 @@ class NumpyBackend(Backend):
             return block.T @ block
         return _gram_by_strips(block)
 
-    def _block_gram(self, block: Array, precise: Columns) -> Array:
-        if block.itemsize == 8:
-            return self.gram(block)
-        return awkward.gram(self, block, precise)
+    def sums_and_products(
+        self, x: Array, shift: Array, roots: Array | None, dtype: str, precise: Columns
+    ) -> tuple[Array, Array]:
+        if dtype == "float32" and roots is None:
+            return awkward.sums_and_products(self, x, shift, precise)
+        return super().sums_and_products(x, shift, roots, dtype, precise)
 
     def column_sums(self, block: Array) -> Array:
         n, p = block.shape[-2:]

@@ -1,7 +1,8 @@
 """Compressed rows on the host, multiplied by SciPy or, if they are many, by Numba."""
 
+from copy import copy
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from importlib import import_module
 from typing import Any, Self
 
@@ -22,6 +23,14 @@ def _numba() -> Any:
         return import_module(".numba_products", __package__)
     except (ImportError, RuntimeError):
         return None
+
+
+@lru_cache(64)
+def _empty(kind: Any, shape: tuple[int, ...]) -> Any:
+    """A matrix to copy, with no arrays. Making one takes as long as a small product."""
+    empty = kind(shape)
+    empty.indptr = None
+    return empty
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +62,7 @@ class ScipyRows(Compressed):
         return self._view(scipy.sparse.csc_array, self.shape[::-1])
 
     def _view(self, kind: Any, shape: tuple[int, ...]) -> Any:
-        view = kind(shape)  # given the arrays, SciPy would copy any that are part of a larger one
+        view = copy(_empty(kind, shape))  # given the arrays, SciPy would copy any that are views
         view.data, view.indices, view.indptr = self.values, self.columns, self.starts
         return view
 

@@ -210,10 +210,8 @@ class Backend:
         marks the columns that need `precise_gram`.
         """
         block, sums = gram.weighted_block(self, x, shift, roots, dtype)
-        return sums, self._block_gram(block, precise)
-
-    def _block_gram(self, block: Array, precise: Columns) -> Array:
-        return self.put(self.precise_gram(block) if np.any(precise) else self.gram(block))
+        marked = precise if isinstance(precise, bool) else precise.any()
+        return sums, self.put(self.precise_gram(block) if marked else self.gram(block))
 
     def plus_outer(self, matrix: Array, left: Array, right: Array) -> Array:
         """Return ``matrix`` plus the outer product of two vectors (..., p), as a new array."""

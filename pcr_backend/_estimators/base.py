@@ -1,7 +1,7 @@
 """What the estimators share: fitted attributes, and a model that uses what it shows."""
 
 from collections.abc import Callable
-from copy import copy
+from copy import copy, deepcopy
 from dataclasses import replace
 from functools import wraps
 from inspect import signature
@@ -138,7 +138,9 @@ class Estimator(BaseEstimator, Generic[Source, Model]):
     def __copy__(self) -> Self:
         """Share the fitted state, which every later fit replaces and none changes."""
         twin = object.__new__(type(self))
-        twin.__dict__.update(self.__dict__)
+        # scikit-learn changes its settings in place, such as that of `set_output`.
+        own = ("_sklearn_output_config", "_metadata_request")
+        twin.__dict__.update({k: deepcopy(v) if k in own else v for k, v in self.__dict__.items()})
         return twin
 
     def _to_output(self, x: Array, output: OutputSpec | None = None) -> Array:

@@ -1,6 +1,5 @@
 """Batches as PyTorch programs make them: tensors of any layout, tuples and dicts, with masks."""
 
-import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from math import prod
@@ -15,6 +14,10 @@ from .._data.table import Table
 #: Where sentence-transformers and transformers put the features, most pooled first.
 _USUAL_KEYS = ("sentence_embedding", "last_hidden_state", "token_embeddings")
 _MASK_KEY = "attention_mask"
+_SAY_WHICH = (
+    "Leave labels out: (batch[0] for batch in loader). Give a mask as the sample_weight of "
+    f"partial_fit, or as a dict's {_MASK_KEY!r}."
+)
 
 
 @dataclass(frozen=True)
@@ -46,30 +49,30 @@ class Layout:
     def unpacked(self, batch: Any) -> tuple[Any, Any]:
         """Return a batch's features, and its mask if it has one."""
         if isinstance(batch, Mapping):
-            x = batch[self.key_in(batch)]
+            key = self.key_in(batch)
+            x, mask = batch[key], batch.get(_MASK_KEY)
             if _is_packed(x):
-                raise ValueError(
-                    f"The batch's {self.key_in(batch)!r} is several tensors. Pick one."
-                )
-            return x, batch.get(_MASK_KEY) if getattr(x, "ndim", 0) > 2 else None
+                raise ValueError(f"The batch's {key!r} is several tensors. Pick one.")
+            pooled = getattr(x, "ndim", 0) < 3 and not self._has_one_a_sample(x, mask)
+            return x, None if pooled else mask
         if not _is_packed(batch):
             return batch, None
-        x, second = batch[0], batch[1] if len(batch) > 1 else None
-        if isinstance(x, Mapping):
-            return self.unpacked(x)
-        is_mask = len(x.shape) > 2 and self._has_one_a_sample(x, second) and _is_binary(second)
-        if is_mask and not _is_padding(second):
-            warnings.warn(
-                "A batch's second item has a 0 or 1 for each sample, so it is taken for a mask. "
-                "If those are labels, leave them out: (batch[0] for batch in loader).",
-                stacklevel=2,
-            )
-        return x, second if is_mask else None
+        x, mask = self.unpacked(batch[0])
+        if mask is None and self._may_mask(x, batch) and _is_binary(batch[1]):
+            mask = batch[1].reshape(self._samples(x))
+            of_tokens = self.axis(x.ndim) == x.ndim - 1 or x.ndim == 3
+            if not (of_tokens and _is_padding(mask)):
+                raise ValueError(
+                    "A batch's second item has a 0 or 1 for each sample, but not as padding does, "
+                    f"so it may be a mask or labels. {_SAY_WHICH}"
+                )
+        return x, mask
 
-    def rows(self, x: Any, weights: Any) -> tuple[Any, Any]:
-        """Return the samples as rows (n, p), with their weights."""
-        ndim = len(getattr(x, "shape", ()))
-        if ndim < 2 or (ndim == 2 and self.axis(2) == 1):
+    def rows(self, batch: Any, weights: Any) -> tuple[Any, Any]:
+        """Return a batch's samples as rows (n, p), with their weights. Masked ones are left out."""
+        x, mask = self.unpacked(batch)
+        weights, ndim = mask if weights is None else weights, len(getattr(x, "shape", ()))
+        if ndim < 2:
             return x, weights
         if self._has_one_a_sample(x, weights):
             weights = weights.reshape(-1)
@@ -80,47 +83,49 @@ class Layout:
             )
         if self.axis(ndim) != ndim - 1:
             x = torch.as_tensor(x).detach().movedim(self.dim, -1)
-        return x.reshape(prod(x.shape[:-1]), x.shape[-1]), weights
-
-    def table(self, batch: Any, sample_weight: Any = None) -> Table:
-        """Read one batch of a stream. Masked rows are left out, so they cost nothing."""
-        x, mask = self.unpacked(batch)
-        x, weights = self.rows(x, mask if sample_weight is None else sample_weight)
-        if (
-            isinstance(x, Tensor)
-            and getattr(weights, "shape", None) == x.shape[:1]
-            and _is_binary(weights)
-        ):
-            x, weights = x.detach()[torch.as_tensor(weights, device=x.device) != 0], None
-        return read_table(x, weights)
+        if ndim > 2:
+            x = x.reshape(prod(x.shape[:-1]), x.shape[-1])
+        dense = isinstance(x, Tensor) and x.layout == torch.strided
+        if dense and getattr(weights, "shape", None) == x.shape[:1] and _is_binary(weights):
+            return x.detach()[torch.as_tensor(weights, device=x.device) != 0], None
+        return x, weights
 
     def tables(self, stream: Iterable[Any]) -> Iterator[Table]:
         """Read each batch. Labels that happen to be all 0 or 1 in some must not pass for masks."""
         masked = set()
         for batch in stream:
             x, mask = self.unpacked(batch)
-            if _is_packed(batch) and len(batch) > 1 and self._has_one_a_sample(x, batch[1]):
+            if _is_packed(batch) and self._may_mask(x, batch):
                 masked.add(mask is not None)
             if len(masked) > 1:
                 raise ValueError(
-                    "The batches' second item is a mask of 0 and 1 in only some of them. If those "
-                    "are labels, leave them out: (batch[0] for batch in loader)."
+                    "The batches' second item is a mask of 0 and 1 in only some of them. "
+                    + _SAY_WHICH
                 )
-            yield self.table(x, mask)
+            yield read_table(*self.rows(x, mask))
 
     def _samples(self, x: Any) -> tuple[int, ...]:
         axis = self.axis(len(x.shape))
         return (*x.shape[:axis], *x.shape[axis + 1 :])
 
     def _has_one_a_sample(self, x: Any, values: Any) -> bool:
-        return hasattr(values, "shape") and tuple(values.shape) == self._samples(x)
+        """Whether ``values`` has the shape of x, with no axis of features or one of length 1."""
+        if not (hasattr(values, "shape") and hasattr(x, "shape")):
+            return False
+        axis, shape = self.axis(len(x.shape)), self._samples(x)
+        return tuple(values.shape) in (shape, (*shape[:axis], 1, *shape[axis:]))
 
+    def _may_mask(self, x: Any, batch: Any) -> bool:
+        """Whether a tuple's second item has a value for each token or pixel."""
+        return len(batch) > 1 and len(x.shape) > 2 and self._has_one_a_sample(x, batch[1])
 
-def is_many(x: Any) -> bool:
-    """Whether ``x`` is several batches. A list or a tuple is, unless it holds bare rows."""
-    if not isinstance(x, list | tuple):
-        return is_stream(x)
-    return bool(x) and (_is_packed(x) or _is_packed(x[0]))
+    def is_many(self, x: Any) -> bool:
+        """Whether ``x`` is several batches. A list or a tuple is, unless it is one with a mask."""
+        if not isinstance(x, list | tuple):
+            return is_stream(x)
+        if _is_packed(x):
+            return not self._may_mask(self.unpacked(x[0])[0], x)
+        return bool(x) and _is_packed(x[0])
 
 
 def _is_packed(batch: Any) -> bool:
@@ -139,7 +144,6 @@ def _is_binary(values: Any) -> bool:
 
 
 def _is_padding(mask: Any) -> bool:
-    """Whether a mask is Boolean, or marks at most one run in each sequence."""
-    if "bool" in str(mask.dtype):
-        return True
-    return bool((mask[..., 0] + (mask[..., 1:] > mask[..., :-1]).sum(-1) <= 1).all())
+    """Whether a mask is Boolean, or has all its zeros at one end of the sequences."""
+    before, after = mask[..., :-1], mask[..., 1:]
+    return "bool" in str(mask.dtype) or bool((before >= after).all() or (before <= after).all())

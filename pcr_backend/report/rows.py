@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._data.linear import Linear
+from .._data.scaling import Scaling
 from .._solvers.decomposition import Decomposition
 
 _FAR = 3  # standard deviations. Normal scores that far out hold 3% of their variance.
@@ -64,20 +65,27 @@ def examine(eig: Decomposition, k: int) -> RowFindings | None:
     matrix = backend.put(eig.vectors(k)).mT * backend.put(units[:, None] / lengths)
     linear = Linear.centred(scaling, matrix, table.output.dtype)
     n = table.shape[-2]
-    squares, far_squares, lagged, along, n_far, before = np.zeros((6, k))
+    mean = (
+        0.0
+        if eig.is_centred
+        else backend.to_numpy(Scaling(scaling.moments.centred, False).mean @ matrix)
+    )
+    squares, spread, far_squares, lagged, along, n_far, before = np.zeros((7, k))
     farthest, places = np.zeros((0, k)), np.zeros((0, k), int)
     for cut in table.blocks():
         block = table.rows(cut)
         scores = block.storage.project(linear.shift, linear.matrix, linear.bias, linear.dtype)[0]
         scores, numbers = backend.to_numpy(scores).astype(float), np.arange(*cut.indices(n))
-        far = np.abs(scores) > _FAR
+        far, varying = np.abs(scores) > _FAR, scores - mean
         if block.weights is not None:
             roots = np.sqrt(backend.to_numpy(block.weights))[:, None]
-            scores, far = np.where(roots > 0, scores * roots, 0.0), far & (roots > 0)
+            scores, varying = (np.where(roots > 0, each * roots, 0.0) for each in (scores, varying))
+            far &= roots > 0
         squares += np.sum(scores**2, axis=0)
-        lagged += before * scores[0] + np.sum(scores[1:] * scores[:-1], axis=0)
-        along += (numbers - (n - 1) / 2) @ scores
-        before, n_far = scores[-1], n_far + far.sum(axis=0)
+        spread += np.sum(varying**2, axis=0)
+        lagged += before * varying[0] + np.sum(varying[1:] * varying[:-1], axis=0)
+        along += (numbers - (n - 1) / 2) @ varying
+        before, n_far = varying[-1], n_far + far.sum(axis=0)
         some = far.any(axis=1)
         held = np.where(far[some], scores[some] ** 2, 0.0)
         far_squares += held.sum(axis=0)
@@ -93,8 +101,8 @@ def examine(eig: Decomposition, k: int) -> RowFindings | None:
         far=[places[farthest[:, index] > 0, index] for index in range(k)],
         n_far=n_far.astype(int),
         far_share=far_squares / squares,
-        autocorrelation=lagged / squares,
-        trend=along / np.sqrt(squares * (n**3 - n) / 12),
+        autocorrelation=lagged / np.maximum(spread, 1e-8 * squares),
+        trend=along / np.sqrt(np.maximum(spread, 1e-8 * squares) * (n**3 - n) / 12),
         n_rows=n,
     )
 

@@ -12,7 +12,7 @@ from pcr_kernels import host
 from .._data.reading import read_table
 from .._data.rows import CentredRows
 from .._data.sample import RowSample
-from .._data.table import Table
+from .._data.table import Table, check_names
 from .._noise.verdict import NO_SAMPLE, NotApplicableError, Verdict, rows_of, scaling_of
 from .._solvers.decomposition import Decomposition
 from .._solvers.whitening import Whitening
@@ -67,6 +67,7 @@ class Neighbors(Rule):
     name = "neighbors"
     needs_rows = True
     _whitening = Whitening()
+    _names = None  # of the queries' columns
 
     def __post_init__(self) -> None:
         check_share("recall", self.recall)
@@ -82,6 +83,7 @@ class Neighbors(Rule):
         table = read_table(self.queries)
         if len(table.shape) > 2 or not table.shape[0]:
             raise ValueError(f"queries has shape {table.shape}, but needs a row for each query.")
+        object.__setattr__(self, "_names", table.output.names)
         with table.backend.guard():
             table.check_finite("queries")
             if table.shape[0] <= self.n_queries:
@@ -154,6 +156,7 @@ class Neighbors(Rule):
                 raise ValueError(
                     f"queries has {self.queries.shape[-1]} features, but X has {eig.n_features}."
                 )
+            check_names(eig.output, replace(eig.output, names=self._names))
             queries = np.broadcast_to(self.queries, (*rows.shape[:-2], *self.queries.shape))
             rows = np.concat([rows, queries], axis=-2)
         table, size = Table(rows, backend, eig.output, 0.0), max(int(eig.on_host.rank.max()), 1)
@@ -170,7 +173,9 @@ class Neighbors(Rule):
             slice(0, min(n, self.n_queries)) if self.queries is None else slice(n, rows.shape[-2])
         )
         metric, population = self.metric or "euclidean", int(eig.on_host.n.max())
-        return Search(eig, metric, self.n_neighbors, n, population, asked, original, scores)
+        mix = np.random.default_rng(0).uniform(1, 2, eig.n_features) / scaling.on_host.deviation
+        labels = backend.put(np.einsum("...ij,...j->...i", rows, mix))
+        return Search(eig, metric, self.n_neighbors, n, population, asked, labels, original, scores)
 
     def _shortfall(self, eig: Decomposition, goal: str, best: float) -> str:
         changes = {

@@ -23,7 +23,10 @@ class Search:
     n_neighbors: int
     n: int
     population: int  # the rows that those n are a random sample of
-    queries: slice  # of the columns. One that is among the searched is not its own neighbour.
+    queries: slice  # of the columns
+    #: (..., columns): equal for equal vectors, and 0 for zeros. A query that is one of the searched
+    #: stands for an unseen one, so neither it nor its copies can be found.
+    labels: Array
     original: Array  # (..., p, columns)
     scores: Array  # (..., rank, columns)
 
@@ -44,7 +47,10 @@ class Search:
 
         blocks = zip(self._nearest(scores), self._true, strict=True)
         shares = [xp.stack(list(map(share, near, right))) for near, right in blocks]
-        whole, *in_parts = host.put(xp.mean(xp.concat(shares, axis=-1), axis=-1))
+        # A query of zeros has no direction, so every row ties for it.
+        asked = (host.put(self.labels[..., self.queries]) != 0) | (self.metric == "euclidean")
+        found = np.sum(host.put(xp.concat(shares, axis=-1)) * asked, axis=-1)
+        whole, *in_parts = found / np.maximum(asked.sum(axis=-1), 1)
         if not in_parts:
             return whole
         further = log(self.population / self.n) / log(self._cuts[-1])
@@ -65,7 +71,7 @@ class Search:
         backend, xp, n = self.eig.backend, self.eig.xp, self.n
         largest = xp.max(xp.abs(vectors), axis=(-2, -1), keepdims=True)
         vectors = vectors / xp.where(largest > 0, largest, 1.0)  # so that squares stay in range
-        squares, places = backend.column_squares(vectors), backend.arange(0, vectors.shape[-1])
+        squares = backend.column_squares(vectors)
         if self.metric == "cosine":
             vectors /= xp.sqrt(xp.where(squares > 0, squares, 1.0))[..., None, :]
             squares = xp.ones_like(squares)
@@ -77,7 +83,8 @@ class Search:
                 distances += own
                 distances += squares[..., None, :n]
             if first < n:
-                distances = xp.where(places[:n] == places[cut, None], xp.inf, distances)
+                copies = self.labels[..., None, :n] == self.labels[..., cut, None]
+                distances = xp.where(copies, xp.inf, distances)
             yield [self._marked(distances, own, parts) for parts in self._cuts]
 
     def _marked(self, distances: Array, own: Array, parts: int) -> Array:
