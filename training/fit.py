@@ -71,11 +71,15 @@ def _loss(
 ) -> torch.Tensor:
     lengths = np.array([len(each.features) for each in batch])
     features = np.zeros((len(batch), lengths.max(), PLAIN + EVENED), np.float32)
-    for row, each in zip(features, batch, strict=True):
-        row[: len(each.features)] = each.features
+    steps = np.ones((len(batch), lengths.max() + 1, 1), np.float32)
+    for index, each in enumerate(batch):
+        features[index, : len(each.features)] = each.features
+        steps[index, 1 : len(each.features) + 1, 0] = each.steps
     features[rng.random(len(batch)) < PLAIN_ONLY, :, PLAIN:] = 0
     exists = torch.tensor(np.arange(lengths.max()) < lengths[:, None], dtype=torch.float32)
-    counts, decline = scores(xp, weights, torch.from_numpy(features), exists[..., None])
+    counts, decline = scores(
+        xp, weights, torch.from_numpy(features), exists[..., None], torch.from_numpy(steps)
+    )
     labels = torch.tensor([each.count for each in batch])
     right = counts.log_softmax(-1).gather(-1, labels.clamp(min=0)[:, None])[:, 0]
     return -torch.where(labels == DECLINE, logsigmoid(decline), logsigmoid(-decline) + right).sum()

@@ -35,7 +35,9 @@ def chances(features: np.ndarray, within_rank: np.ndarray) -> tuple[np.ndarray, 
     return natural * ((1 - decline) / natural.sum(axis=-1, keepdims=True)), decline
 
 
-def scores(xp: Any, weights: Weights, features: Array, exists: Array) -> tuple[Array, Array]:
+def scores(
+    xp: Any, weights: Weights, features: Array, exists: Array, steps: Array = 1.0
+) -> tuple[Array, Array]:
     """Score each count from 0 to m, and a smooth decline against them all.
 
     Parameters
@@ -45,6 +47,8 @@ def scores(xp: Any, weights: Weights, features: Array, exists: Array) -> tuple[A
     features : array of shape (..., m, f)
     exists : array of shape (..., m, 1)
         1 for each eigenvalue within the rank, and then 0.
+    steps : array of shape (..., m + 1, 1), optional
+        How many cuts each stands for, where a long spectrum is thinned to fit the weights.
 
     Returns
     -------
@@ -71,13 +75,14 @@ def scores(xp: Any, weights: Weights, features: Array, exists: Array) -> tuple[A
     possible = xp.concat([xp.ones_like(exists[..., :1, :]), exists], axis=-2)
     near = active(layer("near", xp.concat([*at[:3], at[3] + at[4] + at[5]], axis=-1))) * possible
     # Then it sees the strongest evidence at any cut, and a mean that favours the early ones.
-    early = possible / xp.cumulative_sum(possible, axis=-2)
+    places = xp.cumulative_sum(possible * steps, axis=-2)
+    early = possible * steps / places
     mean = xp.sum(near * early, axis=-2, keepdims=True) / xp.sum(early, axis=-2, keepdims=True)
     whole = active(layer("whole", xp.concat([xp.max(near, axis=-2, keepdims=True), mean], axis=-1)))
     cut = active(layer("cut", near) + whole @ weights["context"])
     out = layer("out", active(layer("deep", cut)) + cut)
     # A count scores for its own cut, and for each component that it keeps. The later ones weigh
     # less, or their sum would swamp the cut in a spectrum longer than any that was fitted.
-    weight = 8 * early[..., 0] / (1 + 7 * early[..., 0])
+    weight = (8 * early * places / (places + 7))[..., 0]
     counts = out[..., 0] + xp.cumulative_sum(out[..., 1] * weight, axis=-1)
     return counts - 1e9 * (1 - possible[..., 0]), layer("decline", whole)[..., 0, 0]

@@ -18,6 +18,7 @@ from .verdict import NO_NOISE, Verdict, amend
 # From this rank on, evening the noise costs a good part of a fit. It is left out where the
 # correlations' eigenvalues alone leave this little doubt.
 _COSTLY_RANK, _NO_DOUBT = 100, 0.995
+_LARGEST_EVENED = 1000  # past this rank, the scorer was fitted to those eigenvalues alone
 _RUNS = (16, 256)  # how many components each attempt at an estimate is sized for
 
 
@@ -69,7 +70,7 @@ def shared_directions(eig: Decomposition, estimate: View | None = None) -> Verdi
     With an ``estimate`` of the correlations' spectrum, ``eig`` needs only its leading components.
     """
     xp, local, plain = host.xp, eig.on_host, estimate or standardised(eig)
-    reading, carrying = _read(eig, plain, unevened=bool(estimate) or eig.scaling is None)
+    reading, carrying = _read(eig, plain)
     most = carrying_decline(local, plain)
     declines, count = reading.declines[..., 0], reading.count[..., 0]
     # "No natural count" is an answer too, and its chance goes to the count that it would give.
@@ -92,13 +93,14 @@ def shared_directions(eig: Decomposition, estimate: View | None = None) -> Verdi
     return amend(local, verdict, declines, most, why)
 
 
-def _read(eig: Decomposition, plain: View, unevened: bool) -> tuple[_Reading, Array]:
+def _read(eig: Decomposition, plain: View) -> tuple[_Reading, Array]:
     """Return the reading, and how many of the analysed components carry its natural count."""
     xp = host.xp
 
     def carrying(view: View, reading: _Reading) -> Array:
         return carrying_shared(eig, view, xp.where(reading.declines, 0, reading.count)[..., 0])
 
+    unevened = (plain.spectrum.rank > _LARGEST_EVENED) | (eig.scaling is None)
     settled = (plain.spectrum.rank >= _COSTLY_RANK) | unevened
     if xp.any(settled):
         first = _Reading.of(plain)

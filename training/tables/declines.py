@@ -49,6 +49,26 @@ def activations(rng: Rng) -> Case:
     return Case(_as_a_network_gives(rng, x), DECLINE, n)
 
 
+def tokens(rng: Rng) -> Case:
+    """A language model's states: a word, its place and its context, and a massive first token."""
+    n, p = int(between(rng, 80, 2500)), int(between(rng, 96, 800))
+    n, j = min(n, 300_000 // p), np.arange(1, p + 1)
+
+    def declining(rows: int) -> np.ndarray:
+        sizes = (j + pick(rng, 0, between(rng, 1, 10))) ** -rng.uniform(0.3, 0.65)
+        return rng.standard_normal((rows, p)) * sizes / np.linalg.norm(sizes)
+
+    length = int(between(rng, 8, 130))
+    words, places = rng.zipf(rng.uniform(1.1, 1.4), n) % n, np.arange(n) % length
+    x = declining(n)[words] + between(rng, 0.2, 1.5) * declining(n)
+    x[:, :4] += between(rng, 0.03, 0.6) * np.cos(np.pi * j[:4] * places[:, None] / length) / j[:4]
+    x = x @ rng.standard_normal((p, p))
+    x[:, :6] *= between(rng, 1, 30) ** rng.random(6)
+    if chance(rng, 0.7):
+        x[places == 0] += rng.standard_t(2, p) * between(rng, 0.5, 15)
+    return Case(x, DECLINE, n)
+
+
 def fields(rng: Rng) -> Case:
     """Images and curves whose power falls with frequency, and series that wander."""
     n, p = _shape(rng)

@@ -22,7 +22,8 @@ def only_noise(rng: Rng) -> Case:
 
 def small_noise(rng: Rng) -> Case:
     """Independent columns in a small table. Their large share is what keeps false alarms rare."""
-    n, p = int(between(rng, 8, 500)), int(between(rng, 2, 32))
+    rows, columns = pick(rng, (500, 32), *4 * [(120, 10)], (60, 150))
+    n, p = int(between(rng, 8, rows)), int(between(rng, 2 if chance(rng, 0.3) else 3, columns))
     return Case(unit_draws(rng, (n, p), 0.8), 0, n)
 
 

@@ -33,6 +33,52 @@ def inventory(rng: Rng) -> Case:
             return _answered(rng, loadings, k)
 
 
+def faceted(rng: Rng) -> Case:
+    """Broad domains that each split into narrow facets, as long personality inventories do.
+
+    The count is the facets' if a step follows the last of them, and otherwise the domains'.
+    """
+    domains = int(rng.integers(3, 7))
+    k = domains * int(rng.integers(2, 7))
+    above = np.eye(domains)[np.arange(k) % domains] * rng.uniform(0.4, 0.85, (k, 1))
+    above = _bounded(above + rng.normal(0, rng.uniform(0.05, 0.25), above.shape), 0.85)
+    loadings = _with_overlaps(rng, _nested(rng, above, rng.uniform(3, 9)))
+    strengths = _strengths(loadings)
+    for size, step in ((k, 1.4), (domains, 1.25)):
+        if strengths[size - 1] > max(step * strengths[size], 1):
+            return _answered(rng, loadings, size)
+    return faceted(rng)
+
+
+def battery(rng: Rng) -> Case:
+    """Ability tests: a strong general factor over several broad ones, and pairs of like tests."""
+    k = int(rng.integers(3, 11))
+    general = rng.uniform(0.6, 0.92, (k, 1))
+    above = _bounded(np.c_[general, rng.normal(0, rng.uniform(0, 0.2), (k, 2))], 0.88)
+    loadings = _with_overlaps(rng, _nested(rng, above, rng.uniform(3, 8)))
+    last, after = _strengths(loadings)[k - 1 : k + 1]
+    return _answered(rng, loadings, k) if last > max(1.2 * after, 0.6) else battery(rng)
+
+
+def _nested(rng: Rng, above: np.ndarray, items: float) -> np.ndarray:
+    """The loadings on factors that load on higher ones, with items that are not weak."""
+    pattern = _pattern(rng, len(above), items)
+    pattern *= max(rng.uniform(0.55, 0.8) / np.mean(pattern.max(axis=1)), 1)
+    pattern *= 1 + pick(rng, 0, 0.2, 0.3) * rng.uniform(-1, 1, len(above))
+    correlations = above @ above.T + np.diag(1 - np.sum(above**2, axis=1))
+    return _bounded(pattern @ np.linalg.cholesky(correlations), 0.88)
+
+
+def _with_overlaps(rng: Rng, loadings: np.ndarray) -> np.ndarray:
+    """Give some of each item's unique variance to wording or method that a few others share."""
+    p = len(loadings)
+    shared = rng.standard_normal((p, p)) * (rng.random((p, p)) < between(rng, 1.5, 8) / p)
+    shared += np.eye(p)[:, np.cumsum(rng.random(p) < 0.6) % p].T * rng.uniform(0, 2, p)
+    shares = between(rng, 0.15, 0.7) * rng.uniform(0.3, 1.2, (p, 1))
+    shared *= np.sqrt(shares / np.maximum(np.sum(shared**2, axis=1, keepdims=True), 1e-9))
+    return np.c_[loadings, shared * _unique_deviations(loadings)]
+
+
 def _strengths(loadings: np.ndarray) -> np.ndarray:
     """The shared variance of each component, over one item's unique variance. Largest first."""
     correlations = loadings @ loadings.T + np.diag(_unique_deviations(loadings)[:, 0] ** 2)
