@@ -170,6 +170,22 @@ def test_repeated_rows_add_no_component_and_equal_whole_weights(lib, shape, repe
     assert repeated.confidence == pytest.approx(weighted.confidence, abs=1e-3)
 
 
+def test_the_weights_of_a_wide_table_are_no_decline_and_faint_rows_fade(lib):
+    x, weights = low(60, 300, 3), np.random.default_rng(0).lognormal(size=60)
+    assert pcr.PCA().fit(lib(x), sample_weight=lib(weights)).n_components_ == 3
+    others = np.r_[x, low(20, 300, 2, seed=1)], np.r_[weights, np.full(20, 1e-9)]
+    assert auto(lib(others[0]), sample_weight=lib(others[1])).n_components == 3
+
+
+def test_graded_components_count_down_to_the_edge_of_a_large_table(lib):
+    angles = np.linspace(0, np.pi, 200_001)[1:-1]  # the Marchenko-Pastur law at 2 rows a column
+    bulk = 1.5 + 2**0.5 * np.cos(angles)
+    above = np.cumsum(np.sin(angles) ** 2 / bulk)
+    bulk = np.interp(np.arange(0.5, 9985) / 9985, above / above[-1], bulk)
+    values = np.r_[bulk[0] + np.geomspace(30, 0.2, 15), bulk]
+    assert auto(pcr.Spectrum.from_eigenvalues(lib(values), 20_000)).n_components == 15
+
+
 def test_autocorrelated_noise_has_no_component(lib):
     noise = lfilter([1], [1, -0.7], np.random.default_rng(0).normal(size=(5, 200, 50)), axis=1)
     assert not to_numpy(auto(lib(noise)).n_components).any()

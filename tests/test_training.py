@@ -6,7 +6,7 @@ import pytest
 
 from pcr_backend._noise.scorer import fitted_weights, scores
 from training import tables
-from training.examples import describe
+from training.examples import Example, describe, thinned
 
 from .support import ROOT
 
@@ -19,8 +19,13 @@ def test_the_shipped_weights_suit_the_tables_and_features_that_the_script_makes(
     with np.errstate(all="ignore"):
         for _ in range(12):
             case = tables.FAMILIES[family][0](rng)
-            features = describe(case.x.astype(float), case.n)
-            counts, decline = scores(np, fitted_weights(), features, np.ones((len(features), 1)))
+            if isinstance(case, tables.Eigenvalues):
+                case = thinned(case)
+            else:
+                case = Example(describe(case.x.astype(float), case.n), case.count)
+            exists = np.ones((len(case.features), 1))
+            steps = np.r_[1, exists[:, 0] * case.steps][:, None]
+            counts, decline = scores(np, fitted_weights(), case.features, exists, steps)
             right.append((tables.draws.DECLINE if decline > 0 else counts.argmax()) == case.count)
     assert np.mean(right) >= 0.5
 

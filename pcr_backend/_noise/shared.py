@@ -12,6 +12,7 @@ from .counting import value_at
 from .evening import View, evened, standardised
 from .features import features
 from .laws import tail_means
+from .repeats import each_row_once
 from .scorer import chances
 from .verdict import NO_NOISE, Verdict, amend
 
@@ -69,22 +70,23 @@ def shared_directions(eig: Decomposition, estimate: View | None = None) -> Verdi
 
     With an ``estimate`` of the correlations' spectrum, ``eig`` needs only its leading components.
     """
-    xp, local, plain = host.xp, eig.on_host, estimate or standardised(eig)
-    reading, carrying = _read(eig, plain)
+    xp, local, judged = host.xp, eig.on_host, eig if estimate else each_row_once(eig)
+    plain, m = estimate or standardised(judged), eig.values.shape[-1]
+    reading, carrying = _read(judged, plain)
     most = carrying_decline(local, plain)
     declines, count = reading.declines[..., 0], reading.count[..., 0]
     # "No natural count" is an answer too, and its chance goes to the count that it would give.
-    at_most = host.arange(0, reading.natural.shape[-1]) == most[..., None]
+    at_most = host.arange(0, m + 1) == most[..., None]
     noise = "each column's own noise" if eig.scaling else "noise taken as equal in every column"
     verdict = Verdict(
         count=count,
-        observed=reading.observed,
+        observed=host.padded(reading.observed, m),
         threshold=None,
         measure="eigenvalue over the noise level",
         reason=f"shared directions that stand above {noise}",
         warnings=units_warning(local, count, carrying),
         carrying=xp.where(declines | (count == 0), xp.maximum(most, 1), carrying),
-        probabilities=reading.natural + xp.where(at_most, reading.decline, 0.0),
+        probabilities=host.padded(reading.natural, m + 1) + xp.where(at_most, reading.decline, 0.0),
         no_natural_count=reading.decline[..., 0],
     )
     exact = (count == plain.source.on_host.rank) & (count > 0) & ~declines

@@ -60,6 +60,13 @@ def says_it_misses_a_direction(fit, truth):
     return fit.spectrum_.notes and np.any(real & (truth.values < ONE_PASS_FLOOR * truth.sizes))
 
 
+def repeats_a_few_rows(case):
+    x = case.x if case.weights is None else case.x[case.weights > 0]
+    x = x[~np.isnan(x).any(axis=1)]
+    distinct = len(np.unique(x, axis=0))
+    return distinct <= x.shape[1] and (distinct < len(x) or case.weights is not None)
+
+
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("seed", SEEDS)
 def test_every_route(lib, seed):
@@ -72,5 +79,8 @@ def test_every_route(lib, seed):
                 counts[name] = fit.n_components_
             wrong[name] = next(faults(fit, truth, case.x.dtype.name, name in IN_ONE_PASS), None)
     assert not any(wrong.values()), f"{case.name}: { ({k: v for k, v in wrong.items() if v}) }"
-    if case.options["n_components"] is not None:
+    choice = case.options["n_components"]
+    if choice == "auto" and repeats_a_few_rows(case):  # which only a route with the rows can see
+        counts = {name: count for name, count in counts.items() if name not in IN_ONE_PASS}
+    if choice is not None:
         assert len(set(counts.values())) == 1, f"{case.name}: {counts}"

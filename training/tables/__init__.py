@@ -35,7 +35,7 @@ FAMILIES: dict[str, tuple[Callable[[Rng], Case | Eigenvalues], float]] = {
     "inventory": (inventory, 0.09),
     "factors": (measurements.factors, 0.15),
     "many_factors": (measurements.many_factors, 0.025),
-    "repeated_rows": (measurements.repeated_rows, 0.02),
+    "repeated_rows": (measurements.repeated_rows, 0.05),
     "very_many_rows": (measurements.very_many_rows, 0.015),
     "clusters": (measurements.clusters, 0.035),
     "mixtures": (measurements.mixtures, 0.05),

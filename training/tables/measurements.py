@@ -37,13 +37,13 @@ def factors(rng: Rng) -> Case:
 
 def repeated_rows(rng: Rng) -> Case:
     """Clear factors, in a table where the noise of some rows is repeated or weighs far more."""
-    n, p = shape(rng, 12, large=0.08)
+    n, p = shape(rng, 12, large=0.03)
     k = count(rng, min(n, p) // 8)
     weights = np.where(rng.random(n) < between(rng, 0.02, 0.2), rng.integers(3, 25), 1.0)
     told = weights.sum()
-    if chance(rng, 0.5):
+    if chance(rng, 0.65):
         weights = rng.lognormal(0, rng.uniform(0.7, 1.7), n)
-        told = pick(rng, n, n, 10 * n)
+        told = pick(rng, n, n, n, 10 * n)
     e = rng.standard_normal((n, p)) * column_levels(rng, p)
     edge = _top(rng, weighted(Case(e, 0, n), weights, n).x) ** 2
     strengths = _strengths(rng, k, edge * between(rng, 2, 60))
