@@ -1,20 +1,22 @@
 """Tables shaped like users' data: single cells, documents and embeddings.
 
-    python -m benchmarks users [CASES] [--real FILE.npy] [--no-numba] [--folder DIR]
+    python -m benchmarks users [CASES] [--real FILE.npy] [--no-numba] [--uncentred] [--folder DIR]
 
---real adds a table of real embeddings. --folder keeps the generated tables for later runs.
+--real adds a table of real embeddings. --uncentred also times center=False beside TruncatedSVD.
+--folder keeps the generated tables for later runs.
 """
 
 import argparse
 import pickle
 import sys
+import warnings
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sklearn.decomposition import PCA
+from sklearn.decomposition import PCA, TruncatedSVD
 
 import pcr_backend as pcr
 
@@ -70,15 +72,40 @@ def show(name: str, x: Any, k: int) -> None:
     print(f"  {'residual':10}{residual(x, ours):12.0e}{residual(x, peer):14.0e}", flush=True)
 
 
+def show_uncentred(x: Any, k: int) -> None:
+    """ARPACK is the peer of equal accuracy. The default, randomized solver is approximate."""
+    ours, peers = pcr.PCA(k, center=False), [TruncatedSVD(k, algorithm="arpack"), TruncatedSVD(k)]
+    own = timed(partial(ours.fit, x))
+    for peer in peers:
+        theirs = timed(partial(peer.fit, x))
+        error = np.abs(peer.singular_values_ / ours.singular_values_ - 1).max()
+        print(
+            f"  {'uncentred':10}{duration(own):>12}{duration(theirs):>14}  ratio {theirs / own:5.2f}"
+            f"  ({peer.algorithm}, whose singular values differ by up to {error:.0e})",
+            flush=True,
+        )
+
+
+def show_default(x: Any) -> None:
+    auto = pcr.PCA()
+    own, fixed = timed(partial(auto.fit, x)), timed(partial(pcr.PCA(50).fit, x))
+    count = auto.retention_.n_components
+    print(
+        f"  PCA() finds {count}, keeps {auto.n_components_}, and takes {own / fixed:.2f} of PCA(50)"
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", help=f"any of {', '.join(CASES)}; by default all")
     parser.add_argument("--real", type=Path)
     parser.add_argument("--no-numba", action="store_true")
+    parser.add_argument("--uncentred", action="store_true")
     parser.add_argument("--folder", type=Path)
     options = parser.parse_args()
     if unknown := set(options.cases) - set(CASES):
         parser.error(f"unknown cases: {', '.join(unknown)}")
+    warnings.simplefilter("ignore", UserWarning)
     if options.no_numba:
         sys.modules["numba"] = None  # which makes its import fail
     print(f"{machine()}\nColumns: ours, then scikit-learn at its defaults.")
@@ -87,8 +114,14 @@ def main() -> None:
         x = kept(options.folder / f"{name}.pickle", make) if options.folder else make()
         for k in counts:
             show(name, x, k)
+            if options.uncentred:
+                show_uncentred(x, k)
+        if name in ("genes", "documents"):
+            show_default(x)
     if options.real:
-        show(options.real.stem, repeated(options.real), 64)
+        show(options.real.stem, x := repeated(options.real), 64)
+        if options.uncentred:
+            show_uncentred(x, 64)
 
 
 if __name__ == "__main__":

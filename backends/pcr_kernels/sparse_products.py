@@ -141,7 +141,7 @@ class Centred:
         total = reduce(iadd, backend.share(work, self._runs))[:, :k]
         if self._mean is not None:
             sums = backend.put(backend.column_sums(matrix)[None, :], dtype)
-            total -= backend.put(self._mean, dtype).mT @ sums
+            total -= backend.xp.tensordot(backend.put(self._mean, dtype).mT, sums, axes=1)
         if len(self._far):
             total[self._places] = self._far_columns(dtype).mT @ matrix
         return total

@@ -118,13 +118,21 @@ class CentredRows:
         """Return ``vectors @ self.gram()`` without forming that matrix."""
         backend, divisor = self.backend, self.scaling.divisor[..., None]
         thin = backend.copy(backend.put(vectors, self.dtype).mT)
-        if self.wide or self._roots is not None or not self._is_near_zero:
+        if self._only_panel is not None:
+            total = backend.put(self._only_panel.mT @ (self._only_panel @ thin))
+        elif self.wide or self._roots is not None or not self._is_near_zero:
             total = self.fold(
                 lambda rows: backend.put(rows.mT @ (rows @ thin)), order=thin.shape[-1]
             )
         else:
             total = self._centred_afterwards(thin)
         return total.mT / divisor
+
+    @cached_property
+    def _only_panel(self) -> Array | None:
+        """All the rows, if they are no more than a block, so that no product makes them again."""
+        fits = self.length <= self.backend.block_rows(self._cells, self.dtype)
+        return self.panel(slice(None)) if fits else None
 
     @cached_property
     def _is_near_zero(self) -> bool:
@@ -181,7 +189,8 @@ class _SparseRows(CentredRows):
 
     @cached_property
     def _centred(self) -> sparse_products.Centred:
-        mean, far = self.scaling.mean[None, :], np.flatnonzero(~self.scaling.on_host.is_near_zero)
+        mean = self.scaling.mean[None, :] if self.scaling.moments.is_centred else None
+        far = np.flatnonzero(~self.scaling.on_host.is_near_zero)
         return sparse_products.Centred(self.backend, self.table.data, mean, far)
 
     def gram(self) -> Array:
