@@ -36,7 +36,8 @@ def sums_and_products(
     if far[..., ~(moved | faint)].any():  # the sample that chose the shift was not like the rest
         return _in_float64(backend, x - shift)
     if (mended := crossing | biased[places]).any():
-        products, redone, places = backend.put(products), places[crossing], places[mended]
+        products = backend.put(products) if (faint[places] & mended).any() else products
+        redone, places = places[crossing], places[mended]
         products[..., redone, :], products[..., redone] = cross, cross.mT
         sums[..., places], corner = _in_float64(backend, narrow[..., mended])
         products[..., places[:, None], places] = corner

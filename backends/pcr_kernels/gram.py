@@ -218,7 +218,7 @@ def _shifts(
 
 def _only_needed(medians: np.ndarray, sample: np.ndarray) -> np.ndarray:
     """Leave the columns that straddle zero as they are, if then a block need not be copied."""
-    middle, tail = sample.shape[-2] // 2, sample.shape[-2] // 7
+    middle, tail = sample.shape[-2] // 2, sample.shape[-2] // 10
     straddles = (sample[..., tail, :] < 0) & (sample[..., -1 - tail, :] > 0)
     is_common = (sample[..., middle - 2, :] == medians) | (sample[..., middle + 2, :] == medians)
     needed = np.where(straddles & ~is_common, 0, medians)

@@ -102,10 +102,9 @@ def choose(
 
 def choose_by_estimate(table: Table, scale: bool, rule: Auto) -> Selection | None:
     """Apply the default rule with no square matrix, if an estimate of the spectrum can decide."""
-    if not density.is_worthwhile(table) or (found := estimated(table)) is None:
+    if not density.is_worthwhile(table) or (estimate := estimated(table)) is None:
         return None
-    estimate, k = found
-    k = k if scale else k + 8  # loud columns often take a few places
+    k = estimate.count if scale else estimate.count + 8  # loud columns often take a few places
     while True:
         for eig in strategy.enough(strategy.routes(table, scale, "auto", k), k):
             verdict = shared_directions(eig, estimate)

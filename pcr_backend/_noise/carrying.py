@@ -17,9 +17,9 @@ _CARRIED = 0.9
 def carrying_shared(eig: Decomposition, view: View, count: Array) -> Array:
     """Count the leading components of ``eig`` that carry the first ``count`` of ``view``.
 
-    Every mixture of those must be predicted with an R² of 0.9. Less will do for one so near the
-    noise that its direction is uncertain itself, but never under 0.5. Where the resolved components
-    fall short, the answer is one more than they.
+    Every mixture of those must be predicted with an R² of 0.9. For one that is mostly noise, 0.5
+    will do, and less if its direction is uncertain itself. Where the resolved components fall
+    short, the answer is one more than they.
     """
     xp, local, k = host.xp, eig.on_host, int(host.xp.max(count))
     if not k or eig.scaling is None or view.source is eig:
@@ -27,7 +27,8 @@ def carrying_shared(eig: Decomposition, view: View, count: Array) -> Array:
     shared = view.spectrum
     counted = (shared.positions <= count[..., None])[..., :k]
     noise = value_at(shared, host.padded(shared.values, k + 1), count[..., None])
-    needed = xp.clip(1 - noise / shared.values[..., :k], min=0.5, max=_CARRIED)
+    least = xp.clip(_certainty(shared, shared.values[..., :k] / noise) ** 2 / 2, min=0.05)
+    needed = xp.clip(1 - noise / shared.values[..., :k], min=least, max=_CARRIED)
     loadings = _loadings(eig, view, xp.where(counted, shared.values[..., :k] / needed, 0.0))
     idle = xp.eye(k) * (2.0 * ~counted)[..., None]
 
@@ -53,6 +54,16 @@ def carrying_shared(eig: Decomposition, view: View, count: Array) -> Array:
         enough = suffice(found, middle)
         low, high = xp.where(enough, low, middle + 1), xp.where(enough, middle, high)
     return high
+
+
+def _certainty(eig: Decomposition, over_edge: Array) -> Array:
+    """From 0 for an eigenvalue at the noise's edge, to 1 for one whose vector is not in doubt.
+
+    It is ``1 - (weakest / strength) ** 2``, for the weakest component that would show at this shape.
+    """
+    xp, root = host.xp, host.xp.sqrt(eig.p / eig.dof)[..., None]
+    beyond = 1 + xp.clip(over_edge - 1, min=0.0) * (1 + root) ** 2 / (2 * root)
+    return 1 - (beyond + xp.sqrt(beyond**2 - 1)) ** -2
 
 
 def _loadings(eig: Decomposition, view: View, values: Array) -> Array:

@@ -48,31 +48,46 @@ class _Reading:
         return _Reading(*(host.xp.where(where, *pair) for pair in pairs))
 
 
-def estimated(table: Table) -> tuple[View, int] | None:
-    """Return an estimate of a large table's spectrum, and its count.
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """An estimate of the correlations' spectrum, and what the scorer makes of it."""
+
+    plain: View
+    reading: _Reading
+
+    @property
+    def count(self) -> int:
+        return int(self.reading.count[0])
+
+
+def estimated(table: Table) -> Estimate | None:
+    """Return an estimate of a large table's spectrum.
 
     The answer is None where there is no natural count, or none but 0, since a fit then keeps most
     of the components; and where the count is past the eigenvalues that converge.
     """
     for k in _RUNS:
         plain = View(density.correlations(table, k))
-        reading = _Reading.of(plain)
-        count = int(reading.count[0])
-        if reading.declines[0] or not count:
+        estimate = Estimate(plain, _Reading.of(plain))
+        if estimate.reading.declines[0] or not estimate.count:
             break
-        if count <= plain.source.on_host.resolved:
-            return plain, count
+        if estimate.count <= plain.source.on_host.resolved:
+            return estimate
     return None
 
 
-def shared_directions(eig: Decomposition, estimate: View | None = None) -> Verdict:
+def shared_directions(eig: Decomposition, estimate: Estimate | None = None) -> Verdict:
     """Count the directions that the columns share. See `rules.Auto`.
 
     With an ``estimate`` of the correlations' spectrum, ``eig`` needs only its leading components.
     """
-    xp, local, judged = host.xp, eig.on_host, eig if estimate else each_row_once(eig)
-    plain, m = estimate or standardised(judged), eig.values.shape[-1]
-    reading, carrying = _read(judged, plain)
+    xp, local, m = host.xp, eig.on_host, eig.values.shape[-1]
+    if estimate is None:
+        plain = standardised(judged := each_row_once(eig))
+        reading, carrying = _read(judged, plain)
+    else:
+        plain, reading = estimate.plain, estimate.reading
+        carrying = carrying_shared(eig, plain, reading.count[..., 0])
     most = carrying_decline(local, plain)
     declines, count = reading.declines[..., 0], reading.count[..., 0]
     # "No natural count" is an answer too, and its chance goes to the count that it would give.

@@ -150,9 +150,14 @@ def _verified(operator: Operator, rough: Array, dtype: str) -> tuple[np.ndarray,
     straighten = np.linalg.inv(np.linalg.cholesky(gram))
     values, turns = host.eigh(straighten @ _symmetric(small) @ straighten.mT)
     turn = backend.put(turns(values.shape[-1]) @ straighten)
-    vectors = turn @ rough
-    residuals = turn @ images - backend.put(host.copy(values[..., None])) * vectors
-    lengths = backend.to_numpy(xp.linalg.vector_norm(residuals, axis=-1))
+    vectors, stretch = turn @ rough, backend.put(host.copy(values[..., None]))
+
+    def squares(strips: Iterable[slice]) -> Array:
+        parts = (turn @ images[..., strip] - stretch * vectors[..., strip] for strip in strips)
+        return reduce(iadd, (xp.vecdot(part, part) for part in parts))
+
+    strips = even_spans(rough.shape[-1], backend.block_rows(prod(values.shape), "float64"))
+    lengths = np.sqrt(backend.to_numpy(reduce(iadd, backend.share(squares, strips))))
     count = int(np.min(np.cumprod(lengths <= _allowed(values, dtype), axis=-1).sum(axis=-1)))
     return values[..., :count], vectors[..., :count, :]
 
