@@ -28,10 +28,10 @@ def sums_and_products(
     squares = products.diagonal(0, -2, -1)
     faint = _in_any(squares < LEAST_FLOAT32_VARIANCE * n)
     places = np.flatnonzero(moved | faint | biased)
-    narrow = np.take(x, places, axis=-1) - shift[..., places]
+    narrow = np.subtract(np.take(x, places, axis=-1).mT, shift[..., places].mT, order="C")
     # A column of zeros is faint too, and has nothing to mend.
-    crossing = moved[places] | (faint[places] & _in_any(narrow != 0))
-    sums, cross = _crossed(backend, x, narrow[..., crossing])
+    crossing = moved[places] | (faint[places] & _in_any(narrow.any(axis=-1)))
+    sums, cross = _crossed(backend, x, narrow[..., crossing, :])
     far = sums * sums > squares * np.float64(_FAR * n)
     if far[..., ~(moved | faint)].any():  # the sample that chose the shift was not like the rest
         return _in_float64(backend, x - shift)
@@ -39,7 +39,7 @@ def sums_and_products(
         products = backend.put(products) if (faint[places] & mended).any() else products
         redone, places = places[crossing], places[mended]
         products[..., redone, :], products[..., redone] = cross, cross.mT
-        sums[..., places], corner = _in_float64(backend, narrow[..., mended])
+        sums[..., places], corner = _in_float64(backend, narrow[..., mended, :].mT)
         products[..., places[:, None], places] = corner
     return sums, products
 
@@ -50,11 +50,10 @@ def _in_float64(backend: Backend, block: np.ndarray) -> tuple[np.ndarray, np.nda
 
 
 def _crossed(backend: Backend, x: np.ndarray, narrow: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the sums of x, and a few columns' products with it, in one pass."""
+    """Return the sums of x, and its products with a few columns (..., c, n), in one pass."""
     *batch, n, p = x.shape
     if not narrow.size:
         return backend.column_sums(x), np.empty((*batch, 0, p))
-    narrow = np.ascontiguousarray(narrow.mT)
     # Brought to a size near 1, they have products with the others that float32 can hold.
     sizes = np.ldexp(1.0, np.frexp(np.abs(narrow).max(axis=-1, keepdims=True))[1])
     left = np.concat([np.ones((*batch, 1, n)), narrow / sizes], axis=-2, dtype=np.float32)

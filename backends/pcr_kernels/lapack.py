@@ -45,6 +45,8 @@ def lazy_eigh(
         with threads():
             columns = _tridiagonal_vectors(diagonal, beside, values[p - k :])
             rows = np.array(columns[:, ::-1].T, order="C")
+            # These vectors decay to subnormal numbers, which many processors multiply very slowly.
+            rows[np.abs(rows) < 1e-22] = 0
             rest, *_ = reflect("L", "N", reflectors[1:, :-1], factors, rows.T[1:], 64 * k + 4160)
         rows[:, 1:] = rest.T
         return rows

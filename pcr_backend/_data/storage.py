@@ -111,7 +111,9 @@ class Storage:
 
     def block_width(self) -> int:
         """How many vectors to multiply in a pass: as many as cost little more than one."""
-        return 64 if self.backend.on_gpu else 16
+        if self.backend.on_gpu:
+            return 64
+        return 16 if prod(self.data.shape) > 1 << 20 else 8  # from the cache, each has its own cost
 
     def affordable_passes(self) -> int:
         """How many such passes cost as much as an exact solve."""
