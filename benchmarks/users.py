@@ -80,7 +80,7 @@ def show_uncentred(x: Any, k: int) -> None:
         theirs = timed(partial(peer.fit, x))
         error = np.abs(peer.singular_values_ / ours.singular_values_ - 1).max()
         print(
-            f"  {'uncentred':10}{duration(own):>12}{duration(theirs):>14}  ratio {theirs / own:5.2f}"
+            f"  uncentred {duration(own):>12}{duration(theirs):>14}  ratio {theirs / own:5.2f}"
             f"  ({peer.algorithm}, whose singular values differ by up to {error:.0e})",
             flush=True,
         )
@@ -90,9 +90,7 @@ def show_default(x: Any) -> None:
     auto = pcr.PCA()
     own, fixed = timed(partial(auto.fit, x)), timed(partial(pcr.PCA(50).fit, x))
     count = auto.retention_.n_components
-    print(
-        f"  PCA() finds {count}, keeps {auto.n_components_}, and takes {own / fixed:.2f} of PCA(50)"
-    )
+    print(f"  PCA() finds {count}, keeps {auto.n_components_}, takes {own / fixed:.2f} of PCA(50)")
 
 
 def main() -> None:

@@ -7,7 +7,7 @@ from scipy import sparse
 import pcr_backend as pcr
 from benchmarks.workloads import documents, embeddings
 from pcr_backend._data.reading import read_table
-from pcr_backend._solvers import density
+from pcr_backend._solvers import density, resolution
 
 from .support import assert_close, low, to_numpy
 
@@ -77,3 +77,18 @@ def test_a_table_that_keeps_most_of_its_variance_is_solved_whole(x):
 @pytest.mark.parametrize("rank", [1, 7])
 def test_a_table_with_no_noise_keeps_its_rank(rank):
     assert pcr.PCA().fit(low(1100, 1200, rank, noise=0)).n_components_ == rank
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_tall_table_of_many_columns_takes_one_whole_eigensolve(monkeypatch, stream):
+    x, solves = 3 * low(2100, 2000, 6), []
+    x[:, :12] += np.random.default_rng(1).normal(0, 40, (2100, 12))
+    x, solve = x.astype("float32"), resolution.eigensolves
+    monkeypatch.setattr(resolution, "eigensolves", lambda *each: solves.append(1) or solve(*each))
+    with pytest.warns(UserWarning, match="18 components to carry the 6 shared"):
+        fit = pcr.PCA().fit(iter([x]) if stream else x)
+    assert len(solves) == 1
+    assert fit.spectrum_.solver == "iterative"
+    assert_close(fit.explained_variance_, pcr.spectrum(x).eigenvalues[:18], rtol=1e-5)
+    assert fit.set_n_components("auto").n_components_ == 18

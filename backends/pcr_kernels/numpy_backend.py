@@ -175,7 +175,9 @@ host = NumpyBackend()
 def _spreads(blocks: int, side: int) -> bool:
     """Whether a block for each thread beats leaving each product to the BLAS threads."""
     threads = machine.threads()
-    least = 0 if side <= 256 else 2 * threads if side <= 512 else 8 * threads
+    least = (
+        0 if side <= 256 else 2 * threads if side <= 512 or blocks % threads == 0 else 8 * threads
+    )
     return threads > 1 and side <= 1024 and blocks >= least
 
 

@@ -5,8 +5,11 @@ from dataclasses import dataclass
 from math import prod
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
+
+from pcr_kernels import backend_for
 
 from .._data.reading import is_stream, read_table
 from .._data.table import Table
@@ -85,9 +88,10 @@ class Layout:
             x = torch.as_tensor(x).detach().movedim(self.dim, -1)
         if ndim > 2:
             x = x.reshape(prod(x.shape[:-1]), x.shape[-1])
-        dense = isinstance(x, Tensor) and x.layout == torch.strided
-        if dense and getattr(weights, "shape", None) == x.shape[:1] and _is_binary(weights):
-            return x.detach()[torch.as_tensor(weights, device=x.device) != 0], None
+        if isinstance(x, Tensor) and getattr(weights, "shape", None) == x.shape[:1]:
+            on_host = backend_for(weights).to_numpy(weights)
+            if _is_binary(on_host):
+                return read_table(x).rows(np.flatnonzero(on_host)), None
         return x, weights
 
     def tables(self, stream: Iterable[Any]) -> Iterator[Table]:

@@ -17,7 +17,8 @@ from .._solvers.decomposition import Decomposition
 from .._solvers.stored import stored
 from .._solvers.whitening import Whitening
 from ..rules import Auto
-from .selection import Choice, Selection, choose, choose_by_estimate
+from .default import choose_count_first
+from .selection import Choice, Selection, choose
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,8 +54,8 @@ class Projection:
                 solver != "iterative" and isinstance(source, Table) and strategy.is_cheap(source)
             )
             selection = None
-            if type(choice) is Auto and solver == "auto" and isinstance(source, Table):
-                selection = choose_by_estimate(source, scale, choice)
+            if type(choice) is Auto and solver == "auto":
+                selection = choose_count_first(source, scale)
             model = cls.of(
                 selection or choose(routes, choice, whitening, complete=complete), whitening
             )

@@ -12,14 +12,11 @@ from pcr_kernels import Array, host
 from .._data.output import OutputSpec
 from .._data.sample import RowSample
 from .._data.scaling import Scaling
-from .._data.table import Table
-from .._noise.shared import estimated, shared_directions
 from .._noise.verdict import NO_SAMPLE, kept_by_a_fit
-from .._solvers import density, strategy
 from .._solvers.decomposition import Decomposition
 from .._solvers.stored import StoredBasis
 from .._solvers.whitening import Whitening
-from ..rules import Auto, NotApplicableError, Retention, Rule, Variance, Verdict, resolve
+from ..rules import NotApplicableError, Retention, Rule, Variance, Verdict, resolve
 
 Choice = int | Rule | None
 
@@ -73,6 +70,7 @@ def choose(
     whitening: Whitening | None = None,
     *,
     complete: bool = False,
+    leading_will_do: bool = False,
 ) -> Selection:
     """Apply ``choice`` to the first of ``routes`` that resolves all that it reads and keeps."""
     if isinstance(choice, Rule) and whitening is not None:
@@ -87,7 +85,7 @@ def choose(
             eig.check_count(k)
             if eig.supports(k):
                 return Selection(eig, np.full(tuple(eig.n.shape), k), None, None, warnings)
-        elif eig.solver != "iterative":
+        elif leading_will_do or eig.solver != "iterative":
             verdict = choice.checked_verdict(eig)
             counts, warnings = kept_by_a_fit(eig, verdict), warnings + verdict.warnings
             if not host.put(verdict.count, "int64").all():
@@ -98,21 +96,6 @@ def choose(
             if eig.supports(counts):
                 return Selection(eig, counts, choice, verdict, warnings)
     raise AssertionError("The last route is always complete.")
-
-
-def choose_by_estimate(table: Table, scale: bool, rule: Auto) -> Selection | None:
-    """Apply the default rule with no square matrix, if an estimate of the spectrum can decide."""
-    if not density.is_worthwhile(table) or (estimate := estimated(table)) is None:
-        return None
-    k = estimate.count if scale else estimate.count + 8  # loud columns often take a few places
-    while True:
-        for eig in strategy.enough(strategy.routes(table, scale, "auto", k), k):
-            verdict = shared_directions(eig, estimate)
-            if eig.supports(counts := kept_by_a_fit(eig, verdict)):
-                return Selection(eig, counts, rule, verdict, eig.notes + verdict.warnings)
-            if eig.solver == "iterative":
-                break
-        k = min(3 * k, min(table.shape))
 
 
 def fixed_count(choice: Choice) -> int | None:

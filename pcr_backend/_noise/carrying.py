@@ -59,7 +59,7 @@ def carrying_shared(eig: Decomposition, view: View, count: Array) -> Array:
 def _certainty(eig: Decomposition, over_edge: Array) -> Array:
     """From 0 for an eigenvalue at the noise's edge, to 1 for one whose vector is not in doubt.
 
-    It is ``1 - (weakest / strength) ** 2``, for the weakest component that would show at this shape.
+    It is ``1 - (weakest / strength) ** 2``, for the weakest that would show at this shape.
     """
     xp, root = host.xp, host.xp.sqrt(eig.p / eig.dof)[..., None]
     beyond = 1 + xp.clip(over_edge - 1, min=0.0) * (1 + root) ** 2 / (2 * root)

@@ -7,8 +7,9 @@ from pcr_kernels import Array, host
 
 from .._data.moments import Moments
 from .._data.scaling import Scaling
+from .._data.table import Table
 from .._solvers.decomposition import Decomposition
-from .._solvers.resolution import highest_rank
+from .._solvers.resolution import highest_rank, roughly_resolved
 from .._solvers.strategy import routes_for
 from .counting import value_at
 from .verdict import scaling_of
@@ -76,26 +77,30 @@ def standardised(eig: Decomposition) -> View:
         local = eig.on_host
         return View(replace(local, values=local.shares(local.values) * local.p[..., None]))
     scaling = scaling_of(eig)
-    known = [eig] if scaling.scale else []
-    highest = highest_rank(scaling.on_host)
-    return View(_resolving(eig, Scaling(scaling.moments, scale=True), highest, known))
+    return correlations(scaling.moments, eig.table, [eig] if scaling.scale else [])
+
+
+def correlations(moments: Moments, table: Table | None, known: list[Decomposition]) -> View:
+    """Return the spectrum of the correlation matrix: one that is ``known``, if it will do."""
+    scaling = Scaling(moments, scale=True)
+    return View(_resolving(table, scaling, highest_rank(scaling.on_host), known))
 
 
 def evened(plain: View) -> View:
     """Divide each standardised column by the root of its uniqueness (Harris, 1962)."""
     eig, rank = plain.source, plain.spectrum.rank
     scaling = scaling_of(eig).reweighted(_uniquenesses(plain) ** -0.5)
-    return View(_resolving(eig, scaling, rank, []), rank)
+    return View(_resolving(eig.table, scaling, rank, []), rank)
 
 
 def _resolving(
-    eig: Decomposition, scaling: Scaling, rank: Array, known: list[Decomposition]
+    table: Table | None, scaling: Scaling, rank: Array, known: list[Decomposition]
 ) -> Decomposition:
     # A few directions too small to resolve are as good as constraints, and not worth a pass.
     enough = host.xp.minimum(9 * rank // 10 + 1, rank)
-    routes = chain(known, routes_for(scaling, eig.table))
+    routes = chain(known, routes_for(scaling, table))
     return next(
-        one for one in routes if one.complete or host.xp.all(one.on_host.resolved >= enough)
+        one for one in routes if one.complete or host.xp.all(roughly_resolved(one) >= enough)
     )
 
 

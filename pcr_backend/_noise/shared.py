@@ -4,12 +4,13 @@ from dataclasses import dataclass, fields
 
 from pcr_kernels import Array, host
 
+from .._data.moments import Moments
 from .._data.table import Table
 from .._solvers import density
 from .._solvers.decomposition import Decomposition
 from .carrying import carrying_decline, carrying_shared, units_warning
 from .counting import value_at
-from .evening import View, evened, standardised
+from .evening import View, correlations, evened, standardised
 from .features import features
 from .laws import tail_means
 from .repeats import each_row_once
@@ -19,7 +20,7 @@ from .verdict import NO_NOISE, Verdict, amend
 # From this rank on, evening the noise costs a good part of a fit. It is left out where the
 # correlations' eigenvalues alone leave this little doubt.
 _COSTLY_RANK, _NO_DOUBT = 100, 0.995
-_LARGEST_EVENED = 1000  # past this rank, the scorer was fitted to those eigenvalues alone
+LARGEST_EVENED = 1000  # past this rank, the scorer was fitted to those eigenvalues alone
 _RUNS = (16, 256)  # how many components each attempt at an estimate is sized for
 
 
@@ -49,45 +50,47 @@ class _Reading:
 
 
 @dataclass(frozen=True, eq=False)
-class Estimate:
-    """An estimate of the correlations' spectrum, and what the scorer makes of it."""
+class Preview:
+    """The correlations of a large table, read before its own components are found."""
 
     plain: View
     reading: _Reading
 
     @property
     def count(self) -> int:
-        return int(self.reading.count[0])
+        """The natural count, or 0 if there is none. A fit then keeps most of the components."""
+        return 0 if self.reading.declines[0] else int(self.reading.count[0])
 
 
-def estimated(table: Table) -> Estimate | None:
-    """Return an estimate of a large table's spectrum.
-
-    The answer is None where there is no natural count, or none but 0, since a fit then keeps most
-    of the components; and where the count is past the eigenvalues that converge.
-    """
+def estimated(table: Table) -> Preview | None:
+    """Read an estimate of the spectrum. None if it has no count, or one past what converged."""
     for k in _RUNS:
         plain = View(density.correlations(table, k))
-        estimate = Estimate(plain, _Reading.of(plain))
-        if estimate.reading.declines[0] or not estimate.count:
-            break
-        if estimate.count <= plain.source.on_host.resolved:
-            return estimate
+        preview = Preview(plain, _Reading.of(plain))
+        if preview.count <= plain.source.on_host.resolved:
+            return preview if preview.count else None
     return None
 
 
-def shared_directions(eig: Decomposition, estimate: Estimate | None = None) -> Verdict:
+def previewed(moments: Moments, table: Table | None) -> Preview | None:
+    """Read the exact spectrum. None if its rank is so low that the rule would read more."""
+    plain = correlations(moments, table, [])
+    enough = max(LARGEST_EVENED, 0.9 * moments.shape[-1])
+    return Preview(plain, _Reading.of(plain)) if plain.spectrum.rank > enough else None
+
+
+def shared_directions(eig: Decomposition, preview: Preview | None = None) -> Verdict:
     """Count the directions that the columns share. See `rules.Auto`.
 
-    With an ``estimate`` of the correlations' spectrum, ``eig`` needs only its leading components.
+    With a ``preview`` that has a count, ``eig`` needs only its leading components.
     """
     xp, local, m = host.xp, eig.on_host, eig.values.shape[-1]
-    if estimate is None:
+    if preview is None:
         plain = standardised(judged := each_row_once(eig))
         reading, carrying = _read(judged, plain)
     else:
-        plain, reading = estimate.plain, estimate.reading
-        carrying = carrying_shared(eig, plain, reading.count[..., 0])
+        plain, reading = preview.plain, preview.reading
+        carrying = carrying_shared(eig, plain, xp.asarray(preview.count))
     most = carrying_decline(local, plain)
     declines, count = reading.declines[..., 0], reading.count[..., 0]
     # "No natural count" is an answer too, and its chance goes to the count that it would give.
@@ -117,7 +120,7 @@ def _read(eig: Decomposition, plain: View) -> tuple[_Reading, Array]:
     def carrying(view: View, reading: _Reading) -> Array:
         return carrying_shared(eig, view, xp.where(reading.declines, 0, reading.count)[..., 0])
 
-    unevened = (plain.spectrum.rank > _LARGEST_EVENED) | (eig.scaling is None)
+    unevened = (plain.spectrum.rank > LARGEST_EVENED) | (eig.scaling is None)
     settled = (plain.spectrum.rank >= _COSTLY_RANK) | unevened
     if xp.any(settled):
         first = _Reading.of(plain)

@@ -53,6 +53,17 @@ def trusted(scaling: Scaling, values: np.ndarray, noise: np.ndarray) -> np.ndarr
     return xp.count_nonzero(values > level, axis=-1)
 
 
+def roughly_resolved(eig: Decomposition) -> np.ndarray:
+    """Count the eigenvalues that have two digits as a rule, which is enough to judge a shape by."""
+    local = eig.on_host
+    if local.solver != "covariance" or local.scaling is None or local.output.dtype != "float32":
+        return local.resolved
+    top, entry = local.values[..., :1], local.scaling.variances.max(axis=-1, keepdims=True)
+    noise = eigenvalue_noise(local.scaling.moments.error, entry, top) + EPS32 * top
+    rough = trusted(local.scaling, local.values, noise * LAST_MARGIN["float32"] / MARGIN["float32"])
+    return np.maximum(rough, local.resolved)
+
+
 def eigensolves(
     scaling: Scaling, matrix: Array, error: float
 ) -> Iterator[tuple[np.ndarray, Callable[[int], Array], np.ndarray]]:

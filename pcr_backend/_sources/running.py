@@ -183,7 +183,9 @@ def _buffer_for(batch: Table) -> _Buffer | None:
         return None
     (n, p), backend, dtype = batch.shape, batch.backend, batch.output.dtype
     check_memory(batch, p)
-    capacity = min(backend.product_rows(p, dtype), max(16 * p, 4096))
+    # Several blocks share out among threads, and share the cost of a merge.
+    rows = backend.product_rows(p, dtype)
+    capacity = min(rows * (4 if backend.is_host and p <= 1024 else 1), max(16 * p, 4096))
     return _Buffer(backend.buffer((capacity, p), dtype)) if 2 * n <= capacity else None
 
 
@@ -207,7 +209,8 @@ def _appended(waiting: Table | None, buffer: _Buffer, batch: Table) -> Table:
     """Copy the batch, since a loader may reuse its memory, and refuse it now if it is bad."""
     backend, stop = batch.backend, buffer.used + batch.shape[0]
     rows = backend.put(batch.data, batch.output.dtype)
-    if not isfinite(backend.xp.sum(rows)):
+    # On a CPU, a dot product reads the rows several times as fast as a sum does.
+    if not isfinite(backend.xp.sum(np.vecdot(rows, rows) if backend.is_host else rows)):
         batch.check_finite()
     weights = batch.weights
     if weights is not None:
