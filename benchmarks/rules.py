@@ -109,17 +109,15 @@ def speed(only: str) -> None:
             print(f"| {name} | {row()} |", flush=True)
 
 
-def accuracy(suite: str, seed: int, per_family: int) -> None:
+def accuracy(suite: str, seed: int, per_family: int, names: list[str]) -> None:
     """Print how often each rule gives exactly the true count, on the correlation matrix."""
     right: dict[str, dict[str, list[bool]]] = defaultdict(lambda: defaultdict(list))
     claimed = []
     for family, k, x in SUITES[suite].cases(seed, per_family):
         spectrum = pcr.spectrum(x, scale=True)
-        for name, rule in pcr.rules.RULES.items():
-            if rule.needs_rows:
-                continue
+        for name in names:
             try:
-                result = rule(spectrum)
+                result = pcr.rules.RULES[name](spectrum)
             except pcr.rules.NotApplicableError:
                 right[name][family].append(False)
                 continue
@@ -156,13 +154,16 @@ if __name__ == "__main__":
     )
     parser.add_argument("--seed", type=int, default=2027)
     parser.add_argument("--per-family", type=int, default=40)
+    parser.add_argument("--rules", nargs="+", help="beside auto. Default: all that need no rows")
     arguments = parser.parse_args()
+    others = arguments.rules or [name for name, x in pcr.rules.RULES.items() if not x.needs_rows]
+    names = list(dict.fromkeys(["auto", *others]))
     warnings.simplefilter("ignore", UserWarning)
     if arguments.part != "accuracy":
         speed(arguments.only)
     if arguments.part != "speed":
         for suite in SUITES:
             if arguments.only in suite:
-                accuracy(suite, arguments.seed, arguments.per_family)
+                accuracy(suite, arguments.seed, arguments.per_family, names)
         if arguments.only in "noise":
             false_alarms(arguments.seed, 25 * arguments.per_family)

@@ -72,7 +72,7 @@ ACCEPTED = {
     "bfi": (5, 6),
     "holzinger_swineford": (3,),
     "harman74": (4, 5),
-    "crime": (1, 2),
+    "crime": (1, 2, 3),  # as the broken stick, Kaiser and Jolliffe have it
 }
 
 
@@ -184,6 +184,14 @@ def test_graded_components_count_down_to_the_edge_of_a_large_table(lib):
     bulk = np.interp(np.arange(0.5, 9985) / 9985, above / above[-1], bulk)
     values = np.r_[bulk[0] + np.geomspace(30, 0.2, 15), bulk]
     assert auto(pcr.Spectrum.from_eigenvalues(lib(values), 20_000)).n_components == 15
+
+
+@pytest.mark.cpu_only
+def test_a_long_decline_that_ends_in_a_floor_is_not_cut_at_a_chance_gap():
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((4000, 600)) * np.arange(1, 601) ** -0.5
+    x = x @ np.linalg.qr(rng.standard_normal((1200, 600)))[0].T + rng.normal(0, 0.01, (4000, 1200))
+    assert pcr.PCA().fit(x).explained_variance_ratio_.sum() > 0.9
 
 
 def test_autocorrelated_noise_has_no_component(lib):

@@ -21,7 +21,7 @@ def words(report):
 def test_the_default_report_runs_every_rule_and_reads_well(lib, dtype):
     report = pcr.retain(lib(load_wine().data, dtype), scale=True)
     assert list(report) == list(rules.RULES)
-    assert report.n_components == report["auto"].n_components == 4
+    assert report.n_components == report["auto"].n_components == 3
     assert lib.holds(report.kmo.per_feature, dtype)
     for phrase in (
         "The correlation matrix of 178 rows and 13 columns, rank 13.",
@@ -29,7 +29,7 @@ def test_the_default_report_runs_every_rule_and_reads_well(lib, dtype):
         "1 4.7059 36.2% 36.2%",
         "kaiser 3 67%",
         "The rules disagree, from 1 to 12",
-        "Recommended: 4 components, with 74% of the variance (auto:",
+        "Recommended: 3 components, with 67% of the variance (auto:",
     ):
         assert phrase in words(report)
     assert max(map(len, str(report).splitlines())) <= 100

@@ -175,9 +175,8 @@ host = NumpyBackend()
 def _spreads(blocks: int, side: int) -> bool:
     """Whether a block for each thread beats leaving each product to the BLAS threads."""
     threads = machine.threads()
-    least = (
-        0 if side <= 256 else 2 * threads if side <= 512 or blocks % threads == 0 else 8 * threads
-    )
+    may_idle = side > 512 and blocks % threads  # while another thread does one more long block
+    least = 0 if side <= 256 else 8 * threads if may_idle else 2 * threads
     return threads > 1 and side <= 1024 and blocks >= least
 
 

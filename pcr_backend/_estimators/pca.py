@@ -89,7 +89,7 @@ class PCA(TransformerMixin, Shippable[RunningMoments, Projection]):
     >>> from sklearn.datasets import load_wine
     >>> pca = pcr.PCA(scale=True).fit(load_wine().data)
     >>> pca.n_components_, pca.transform(load_wine().data).shape
-    (4, (178, 4))
+    (3, (178, 3))
     """
 
     __module__ = "pcr_backend"

@@ -38,6 +38,8 @@ class _Reading:
     def of(cls, plain: View, even: View | None = None) -> "_Reading":
         xp, eig = host.xp, (even or plain).spectrum
         natural, decline = chances(features(plain, even), eig.within_rank)
+        floorless = xp.where(_still_falling(eig), natural, 0.0)
+        natural, decline = natural - floorless, decline + xp.sum(floorless, axis=-1, keepdims=True)
         count = xp.argmax(natural, axis=-1, keepdims=True)
         declines = decline > xp.max(natural, axis=-1, keepdims=True)
         level = value_at(eig, tail_means(eig), xp.where(declines, 0, count))
@@ -47,6 +49,20 @@ class _Reading:
     def unless(self, where: Array, other: "_Reading") -> "_Reading":
         pairs = ((getattr(other, each.name), getattr(self, each.name)) for each in fields(self))
         return _Reading(*(host.xp.where(where, *pair) for pair in pairs))
+
+
+def _still_falling(eig: Decomposition) -> Array:
+    """Mark the counts (..., m + 1) of a large table that no noise floor follows.
+
+    The top of a large floor is level. The scorer was fitted to no large decline that
+    ends in a floor much later, and would put a count at a chance gap in it.
+    """
+    xp, rank = host.xp, eig.rank[..., None]
+    if not xp.any(rank > LARGEST_EVENED):
+        return False
+    counts = xp.arange(eig.values.shape[-1] + 1) + 0 * rank
+    falls = value_at(eig, eig.values, counts) > 1.6 * value_at(eig, eig.values, 2 * counts)
+    return falls & (counts >= 20) & (4 * counts < rank) & (rank > LARGEST_EVENED)
 
 
 @dataclass(frozen=True, eq=False)

@@ -37,7 +37,7 @@ class Report(Results):
     >>> from sklearn.datasets import load_wine
     >>> report = pcr.retain(load_wine().data, scale=True)
     >>> report.n_components, report["kaiser"].n_components
-    (4, 3)
+    (3, 3)
     """
 
     __module__ = "pcr_backend"

@@ -24,7 +24,7 @@ class Auto(Rule):
     --------
     >>> from sklearn.datasets import load_wine
     >>> pcr.rules.Auto()(load_wine().data, scale=True).n_components
-    4
+    3
     """
 
     name = "auto"
