@@ -20,7 +20,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m training", description=__doc__)
     add = parser.add_argument
     add("--seed", type=int, default=14)
-    add("--tables", type=int, default=250_000)
+    add("--tables", type=int, default=250_000, help="what the families' shares are of")
     add("--passes", type=int, default=14)
     add("--leave-out", action="store_true", help="fit to none of the benchmarks' families")
     add("--output", type=Path, default=SHIPPED)

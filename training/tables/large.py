@@ -37,7 +37,7 @@ def large(rng: Rng) -> Eigenvalues:
     strengths = _strengths(rng, 100)
     past = np.sqrt(ratio) * (strengths - 1) ** 2 / strengths
     wobble = _wobble(n, p)
-    past = past[strengths > 1] + wobble * rng.normal(0, 0.7, np.sum(strengths > 1))
+    past = past[strengths > 1] + wobble * rng.normal(0, 0.7, int(np.sum(strengths > 1)))
     spikes = bulk[0] * (1 + past / (1 + np.sqrt(ratio)) ** 2)
     values = np.r_[spikes, bulk[np.linspace(0, m - 1, m - len(spikes)).astype(int)]]
     return Eigenvalues(values, int(np.sum(past > 3 * wobble)), n, p)
