@@ -246,7 +246,7 @@ def test_a_smooth_decline_keeps_95_percent(lib, shape, power):
     result = auto(x)
     assert "no noise floor" in result.reason
     assert result.n_components == pcr.PCA(0.95).fit(x).n_components_
-    assert result.confidence >= result.no_natural_count > 0.5
+    assert result.confidence >= result.no_natural_count > (0.9 if power > 0.5 else 0.2)
 
 
 def test_digits_have_no_natural_count(lib):

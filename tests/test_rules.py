@@ -118,7 +118,7 @@ def test_a_stream_gives_the_counts_of_its_table(lib):
     x, names = low(90, 10, 3, noise=1), [name for name in EVERY if not EVERY[name].needs_rows]
     assert counts((lib(part) for part in np.split(x, 3)), names) == counts(lib(x), names)
     with pytest.raises(rules.NotApplicableError, match="needs the rows"):
-        counts(iter([lib(x)]), [rules.Parallel(null="permutation")])
+        counts(iter([lib(x)]), ["permutation"])
 
 
 def test_weights_count_repeated_rows(lib):

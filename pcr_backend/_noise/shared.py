@@ -62,7 +62,7 @@ def _still_falling(eig: Decomposition) -> Array:
         return False
     counts = xp.arange(eig.values.shape[-1] + 1) + 0 * rank
     falls = value_at(eig, eig.values, counts) > 1.6 * value_at(eig, eig.values, 2 * counts)
-    return falls & (counts >= 20) & (4 * counts < rank) & (rank > LARGEST_EVENED)
+    return falls & (counts >= 20) & (12 * counts < rank) & (rank > LARGEST_EVENED)
 
 
 @dataclass(frozen=True, eq=False)
