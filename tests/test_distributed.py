@@ -57,6 +57,18 @@ def fit_layer(shard):
     return [buffer.numpy() for buffer in layer.buffers()]
 
 
+def fit_for_search(shard):
+    model = pcr.PCA(pcr.rules.Neighbors(0.8, n_queries=900, metric="cosine"), center=False)
+    return model.fit(shard, process_group=dist.group.WORLD).singular_values_
+
+
+def test_ranks_pool_their_samples_for_search(ranks):
+    x = low(900, 10, 6) + 1
+    whole = pcr.PCA(pcr.rules.Neighbors(0.8, n_queries=900, metric="cosine"), center=False).fit(x)
+    for values in results(ranks(fit_for_search, np.split(x, (0, 400)))):
+        assert_close(values, whole.singular_values_, rtol=1e-12)
+
+
 def assert_identical(fits):
     for fit in fits[1:]:
         assert all(np.array_equal(*pair) for pair in zip(fit, fits[0], strict=True))

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
-from .._data.moments import measure
 from .._data.scaling import Scaling
 from .._data.table import Table
 from .._noise.shared import LARGEST_EVENED, Preview, estimated, previewed, shared_directions
@@ -32,7 +31,7 @@ def choose_count_first(source: strategy.Source, scale: bool) -> Selection | None
             return None
         routes = partial(strategy.routes, table, scale, "auto")
     elif is_tall and source.shape[1] > LARGEST_EVENED and not scale:
-        moments = measure(source) if isinstance(source, Table) else source
+        moments = strategy.measured(source)
         routes = partial(strategy.routes_for, Scaling(moments, scale), table)
         if (preview := previewed(moments, table)) is None:
             return choose(routes(None), Auto())

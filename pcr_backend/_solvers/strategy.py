@@ -42,8 +42,7 @@ def routes(
     if isinstance(source, Moments):
         yield from _through_moments(Scaling(source, scale), None, solver, k)
         return
-    if not source.storage.is_dense:
-        source.check_float64_suffices("X", "a sparse product")
+    _check_digits(source)
     n, p = source.shape[-2:]
     is_wide = solver == "gram" or (p > n and solver != "covariance")
     steps = _steps_on_rows(source, solver, k)
@@ -61,6 +60,19 @@ def routes(
             yield from _through_gram(scaling, source, k if solver == "auto" else None)
             return
     yield from _through_moments(Scaling(measure(source), scale), source, solver, k)
+
+
+def measured(source: Source) -> Moments:
+    """Return a source's moments, with its whole p x p matrix."""
+    if isinstance(source, Moments):
+        return source
+    _check_digits(source)
+    return measure(source)
+
+
+def _check_digits(table: Table) -> None:
+    if not table.storage.is_dense:
+        table.check_float64_suffices("X", "a sparse product")
 
 
 def routes_for(
