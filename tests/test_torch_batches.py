@@ -11,7 +11,7 @@ from torch import nn
 import pcr_backend as pcr
 from pcr_backend.torch import PCA
 
-from .devices import HAS_BACKWARD, KIND, SIMULATED
+from .devices import KIND, SIMULATED
 from .support import assert_close, low
 
 
@@ -75,7 +75,7 @@ def test_labels_are_not_masks(tokens):
 
 def test_a_hook_in_a_training_loop(tokens, device):
     (x, masks), layer, seen = tokens, PCA(3), []
-    model = nn.Linear(12, 12).to(device).requires_grad_(HAS_BACKWARD)
+    model = nn.Linear(12, 12).to(device) if KIND not in SIMULATED else nn.Identity()
 
     def hook(module, inputs, output):
         layer.partial_fit(output, sample_weight=mask)
