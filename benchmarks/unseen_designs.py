@@ -12,22 +12,14 @@ sized to draw quickly, so call them "after" a paper, not its replication. FAMILI
 fields in pairs, so that its odd and its even entries each cover the range.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.signal import lfilter
 from scipy.special import expit
 
-Rng = np.random.Generator
-Table = NDArray[np.float64]
-Case = tuple[Table, int]
-T = TypeVar("T")
-
-
-def pick(rng: Rng, options: Sequence[T]) -> T:
-    return options[rng.integers(len(options))]
+from .published_designs import Case, Rng, Table, pick
 
 
 def varying(x: NDArray[np.generic]) -> Table:

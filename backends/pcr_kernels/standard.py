@@ -210,8 +210,7 @@ class Backend:
         marks the columns that need `precise_gram`.
         """
         block, sums = gram.weighted_block(self, x, shift, roots, dtype)
-        marked = precise if isinstance(precise, bool) else precise.any()
-        return sums, self.put(self.precise_gram(block) if marked else self.gram(block))
+        return sums, self.put(self.precise_gram(block) if np.any(precise) else self.gram(block))
 
     def plus_outer(self, matrix: Array, left: Array, right: Array) -> Array:
         """Return ``matrix`` plus the outer product of two vectors (..., p), as a new array."""

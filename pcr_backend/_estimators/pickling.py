@@ -13,11 +13,10 @@ from .state import Fitted
 
 def pack(state: Fitted[Any, Any]) -> Saved:
     """Return a state as builtins and NumPy arrays, beside its parameters as they are."""
-    state.check_unwritten()
     backends = state.source.backend, state.output.backend
     return {
         "version": VERSION,
-        **map_arrays(state.source.backend.to_numpy, to_plain(state)),
+        **_on_host(state),
         "params": state.params,
         # Empty arrays stand for the library and device that compute, and those of the results.
         "like": [backend.put(np.empty(0), "float32") for backend in backends],
@@ -34,9 +33,12 @@ def unpack(packed: Saved) -> Fitted[Any, Any]:
 
 def moved(state: Fitted[Any, Any], backend: Backend, results: Backend) -> Fitted[Any, Any]:
     """Return a state that computes on ``backend``. A pending solve is left to the estimator."""
+    return _placed(_on_host(state), state.params, backend, results)
+
+
+def _on_host(state: Fitted[Any, Any]) -> Saved:
     state.check_unwritten()
-    saved = map_arrays(state.source.backend.to_numpy, to_plain(state))
-    return _placed(saved, state.params, backend, results)
+    return map_arrays(state.source.backend.to_numpy, to_plain(state))
 
 
 def _placed(
