@@ -7,17 +7,23 @@ if TYPE_CHECKING:
     from . import rules
     from ._data.limits import memory_limit
     from ._data.named import with_names
+    from ._estimators.diagnosing import Diagnosis
     from ._estimators.pca import PCA
     from ._estimators.pcr import PCR
+    from ._estimators.pls import PLS
     from ._estimators.saving import load, save
+    from ._estimators.summary import Summary
     from ._spectrum import Spectrum, spectrum
     from .report import Report, retain
 
 __all__ = [
     "PCA",
     "PCR",
+    "PLS",
+    "Diagnosis",
     "Report",
     "Spectrum",
+    "Summary",
     "load",
     "memory_limit",
     "retain",
@@ -32,6 +38,9 @@ __version__ = "0.1.0"
 _MODULES = {
     "PCA": "_estimators.pca",
     "PCR": "_estimators.pcr",
+    "PLS": "_estimators.pls",
+    "Diagnosis": "_estimators.diagnosing",
+    "Summary": "_estimators.summary",
     "load": "_estimators.saving",
     "save": "_estimators.saving",
     "Report": "report",

@@ -422,7 +422,7 @@ def _spectrum_of(
     if k is not None and k < 1:
         raise ValueError(f"n_components={k} is too few: it must be at least 1.")
     with shown(intake.progress):
-        source, imputer = open_source(intake, reduction, x, sample_weight, center=center, rank=k)
+        source, imputer, _ = open_source(intake, reduction, x, sample_weight, center=center, rank=k)
         with source.backend.guard(), source.backend.tuned_for(source.shape):
             eig = next(strategy.enough(strategy.routes(source, scale, solver, k), k))
             if k is not None:

@@ -208,7 +208,7 @@ class PCA(nn.Module):
             x, sample_weight = layout.rows(x, sample_weight)
         intake = Intake("error", self._fit_device(), progress, process_group)
         with shown(progress):
-            source, _ = open_source(
+            source, *_ = open_source(
                 intake, self._reduction("PCA.fit"), x, sample_weight, center=self.center
             )
             return self._adopt(self._solved(source, process_group))

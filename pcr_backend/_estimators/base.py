@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
@@ -90,10 +91,6 @@ class Estimator(BaseEstimator, Generic[Source, Model]):
         state.params = {name: getattr(self, name, None) for name in self._parameter_names}
         self.__dict__["_state"] = state
 
-    @property
-    def _selection(self) -> Selection:
-        return self._state.model.selection
-
     def _check_unchanged(self, *ignored: str) -> None:
         """Refuse to use a fit that the parameters or the fitted arrays no longer describe."""
         state = self._state
@@ -150,6 +147,11 @@ class Estimator(BaseEstimator, Generic[Source, Model]):
             result = output.backend.copy(output.array(x))
         return result if result.ndim else result[()]  # for NumPy, a scalar as in scikit-learn
 
+    def _gives_frames(self) -> bool:
+        """Whether scikit-learn will put the scores in a data frame, which takes host arrays."""
+        own = getattr(self, "_sklearn_output_config", {})
+        return own.get("transform", get_config()["transform_output"]) != "default"
+
     def _apply(self, function: Any, table: Table) -> Array:
         """Map rows as ``missing`` says."""
         self._check_unchanged()
@@ -163,9 +165,7 @@ class Estimator(BaseEstimator, Generic[Source, Model]):
             return None
         if state.imputer is None:
             rank = int(self.n_components) if isinstance(self.n_components, Integral) else None
-            scaling = self._selection.decomposition.scaling
-            assert scaling is not None
-            state.imputer = imputer_from_moments(scaling.moments, rank)
+            state.imputer = imputer_from_moments(state.model.scaling.moments, rank)
         return state.imputer
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -191,6 +191,16 @@ class Estimator(BaseEstimator, Generic[Source, Model]):
         if names is None or any(isinstance(name, Label) for name in names):
             raise AttributeError("feature_names_in_ is set only by columns named with strings.")
         return np.array(names, dtype=object)
+
+
+class Decomposing(Estimator[Source, Model]):
+    """An estimator whose components are principal ones, so that a fit has a spectrum."""
+
+    @property
+    def _selection(self) -> Selection:
+        selection = self._state.model.selection
+        assert selection is not None
+        return selection
 
     @fitted
     def retention_(self) -> Retention | None:

@@ -26,8 +26,22 @@ def _to_version_3(saved: Saved) -> Saved:
     return saved | {"fit": saved["fit"] | added}
 
 
+def _to_version_4(saved: Saved) -> Saved:
+    # It measured no limits, which then rest on normal theory, and kept nothing of single folds.
+    saved = saved | {"limits": None, "estimator": saved["kind"]}
+    if saved["kind"] == "PCA":
+        return saved
+    saved = saved | {"y_names": None}
+    if "fit" not in saved:
+        return saved
+    fit = saved["fit"]
+    variances = fit["spectrum"]["values"][: fit["slopes"].shape[0]]
+    added = {"variances": variances, "loadings": None, "averaged": False, "held_out": None}
+    return saved | {"fit": fit | added}
+
+
 #: The first step takes version 1 to version 2, the next version 2 to version 3, and so on.
-_STEPS: tuple[Callable[[Saved], Saved], ...] = (_to_version_2, _to_version_3)
+_STEPS: tuple[Callable[[Saved], Saved], ...] = (_to_version_2, _to_version_3, _to_version_4)
 VERSION = len(_STEPS) + 1
 
 

@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from sklearn import get_config
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, OneToOneFeatureMixin, TransformerMixin
 
 from pcr_kernels import Array, shown
@@ -15,6 +14,7 @@ from .._data.flags import check_flags
 from .._data.linear import Linear
 from .._data.moments import check_extendable
 from .._data.reading import is_stream, read_array, read_table
+from .._data.sample import RowSample
 from .._data.table import Table, check_like
 from .._models import ppca
 from .._models.projection import Projection
@@ -29,12 +29,18 @@ from .._sources.pca_source import ToMoments, open_source
 from .._sources.running import RunningMoments
 from .._spectrum import LoadingsKind, Missing, Solver, Spectrum, complete_spectrum
 from ..rules import DEFAULT, NComponents
-from .base import Estimator, fitted
+from .base import Decomposing, Estimator, fitted
+from .diagnosing import Diagnosable, Diagnosis
 from .shipping import Shippable
 from .state import Fitted, warn
 
 
-class PCA(TransformerMixin, Shippable[RunningMoments, Projection]):
+class PCA(
+    TransformerMixin,
+    Shippable[RunningMoments, Projection],
+    Diagnosable[RunningMoments, Projection],
+    Decomposing[RunningMoments, Projection],
+):
     """Principal component analysis that can choose its own number of components.
 
     Results have the library, device and floating dtype of the input. Input of shape (..., n, p)
@@ -221,14 +227,14 @@ class PCA(TransformerMixin, Shippable[RunningMoments, Projection]):
         """
         choice, options = read_choice(self.n_components), self._options()
         intake = Intake(self.missing, self.device, progress, process_group)
-        reduction = ToMoments(self.missing, "PCA.fit", wanted_sample(choice))
+        reduction = ToMoments(self.missing, "PCA.fit", wanted_sample(choice), keeps_reference=True)
         with shown(progress):
-            source, imputer = open_source(
+            source, imputer, reference = open_source(
                 intake, reduction, X, sample_weight, center=self.center, rank=fixed_count(choice)
             )
             model = Projection.fit(source, choice, process_group=process_group, **options)
         warn(model.warnings)
-        return self._adopt(model, imputer)
+        return self._adopt(model, imputer, reference)
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Add a batch of any size. The result equals one fit of all the rows so far.
@@ -254,7 +260,7 @@ class PCA(TransformerMixin, Shippable[RunningMoments, Projection]):
         before = self._state.source if self.__sklearn_is_fitted__() else None
         intake = Intake(self.missing, self.device)
         sample = wanted_sample(read_choice(self.n_components))
-        reduction = ToMoments(self.missing, "PCA.partial_fit", sample)
+        reduction = ToMoments(self.missing, "PCA.partial_fit", sample, keeps_reference=True)
         return self._defer(intake.extend(reduction, before, X, sample_weight))
 
     def merge(self, other: "PCA") -> Self:
@@ -308,7 +314,7 @@ class PCA(TransformerMixin, Shippable[RunningMoments, Projection]):
         model = self._whitened(self._last_fit).with_choice(read_choice(n_components))
         warn(model.warnings)
         self.n_components = n_components
-        return self._adopt(model, self._state.imputer)
+        return self._adopt(model, self._state.imputer, self._state.source.reference)
 
     @lazy_on_dask
     def transform(self, X: Any) -> Array:
@@ -442,6 +448,34 @@ class PCA(TransformerMixin, Shippable[RunningMoments, Projection]):
         with densities.backend.guard():
             xp, values = densities.backend.xp, densities.backend.put(densities.data)
             return float(xp.mean(values[~xp.isnan(values)]))
+
+    def diagnose(
+        self, X: Any, level: float = 0.95, *, contributions: bool = False, reference: Any = None
+    ) -> Diagnosis:
+        """Tell whether rows are inside the model, by Hotelling's T² and the squared residual Q.
+
+        Parameters
+        ----------
+        X : array or data frame of shape (..., n, p)
+        level : float
+            The share of new rows from the same source that passes each limit.
+        contributions : bool
+            Also give each column's part of T² and Q.
+        reference : array or data frame of shape (..., m, p), optional
+            Ordinary rows that the fit never saw, on which to measure the limits instead.
+
+        Returns
+        -------
+        Diagnosis
+
+        Examples
+        --------
+        >>> x = np.array([[3.0, 0.0], [-3.0, 0.0], [0.0, 1.5], [0.0, -1.5]])
+        >>> found = pcr.PCA(1).fit(x).diagnose([[6.0, 2.0]])
+        >>> found.t2.round(6), found.q
+        (array([6.]), array([4.]))
+        """
+        return self._diagnose(X, level, contributions, reference)
 
     def get_covariance(self) -> Array:
         """Return the probabilistic PCA model's covariance matrix, in the input's units.
@@ -628,12 +662,9 @@ class PCA(TransformerMixin, Shippable[RunningMoments, Projection]):
         return "scores", self._state.output.dtype, False
 
     def _compact_state(self) -> Fitted[RunningMoments, Projection]:
-        return _state_of(self._model.compact(), None)
-
-    def _gives_frames(self) -> bool:
-        """Whether scikit-learn will put the scores in a data frame, which takes host arrays."""
-        own = getattr(self, "_sklearn_output_config", {})
-        return own.get("transform", get_config()["transform_output"]) != "default"
+        small = _state_of(self._model.compact(), None)
+        small.known_limits = self._state.limits
+        return small
 
     def _options(self) -> dict[str, Any]:
         check_flags(scale=self.scale, center=self.center)
@@ -644,8 +675,10 @@ class PCA(TransformerMixin, Shippable[RunningMoments, Projection]):
         model = self._model
         return model, model.check(read_table(X, device=self.device, graph=graph), f"PCA.{method}")
 
-    def _adopt(self, model: Projection, imputer: Imputer | None = None) -> Self:
-        self._state = _state_of(model, imputer)
+    def _adopt(
+        self, model: Projection, imputer: Imputer | None, reference: RowSample | None = None
+    ) -> Self:
+        self._state = _state_of(model, imputer, reference)
         return self
 
     def _defer(self, source: RunningMoments) -> Self:
@@ -664,6 +697,8 @@ class PCA(TransformerMixin, Shippable[RunningMoments, Projection]):
         return tags
 
 
-def _state_of(model: Projection, imputer: Imputer | None) -> Fitted[RunningMoments, Projection]:
-    source = RunningMoments(model.scaling.moments.centred)
+def _state_of(
+    model: Projection, imputer: Imputer | None, reference: RowSample | None = None
+) -> Fitted[RunningMoments, Projection]:
+    source = RunningMoments(model.scaling.moments.centred, reference)
     return Fitted(source, source.shape[-1], model=model, imputer=imputer)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from pcr_kernels import Backend, backend_for
+from pcr_kernels import Backend, backend_for, host
 
 from .migrations import VERSION, Saved, check_version, migrated
 from .schema import from_plain, map_arrays, to_plain
@@ -38,7 +38,7 @@ def moved(state: Fitted[Any, Any], backend: Backend, results: Backend) -> Fitted
 
 def _on_host(state: Fitted[Any, Any]) -> Saved:
     state.check_unwritten()
-    return map_arrays(state.source.backend.to_numpy, to_plain(state))
+    return map_arrays(host.to_numpy, to_plain(state))
 
 
 def _placed(

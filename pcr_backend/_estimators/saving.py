@@ -20,19 +20,21 @@ from .archive import read_arrays
 from .migrations import VERSION, Saved, check_version, migrated
 from .pca import PCA
 from .pcr import PCR
+from .pls import PLS
+from .regressor import Regressor
 from .schema import from_plain, to_plain
 
 FORMAT = "pcr_backend"
 
 
-def save(model: PCA | PCR, path: str | os.PathLike[str]) -> None:
+def save(model: PCA | Regressor, path: str | os.PathLike[str]) -> None:
     """Write a model, fitted or midway through a stream. The file appears whole or not at all.
 
     The file holds no pickle, so a parameter that is code gets a stand-in, with a warning.
 
     Parameters
     ----------
-    model : PCA or PCR
+    model : PCA, PCR or PLS
     path : str or path
 
     Examples
@@ -42,9 +44,9 @@ def save(model: PCA | PCR, path: str | os.PathLike[str]) -> None:
     >>> pcr.load("model.pcr").explained_variance_
     array([6.])
     """
-    if not isinstance(model, PCA | PCR):
+    if not isinstance(model, PCA | Regressor):
         raise TypeError(
-            f"save takes a PCA or PCR estimator, not {type(model).__name__}. "
+            f"save takes a PCA, PCR or PLS estimator, not {type(model).__name__}. "
             "A PyTorch layer is saved through its state_dict."
         )
     state, arrays = model._state, dict[str, Any]()
@@ -52,6 +54,7 @@ def save(model: PCA | PCR, path: str | os.PathLike[str]) -> None:
     if state.solved:  # a file has one set of parameters for a solved fit
         model._check_unchanged()
     body |= {
+        "estimator": "PLS" if isinstance(model, PLS) else body["kind"],
         "params": _plain_params(model, model.get_params(False)),
         "pending": None if state.solved else _plain_params(model, state.params),
         "output": getattr(model, "_sklearn_output_config", {}).get("transform"),
@@ -69,7 +72,7 @@ def save(model: PCA | PCR, path: str | os.PathLike[str]) -> None:
         )
 
 
-def load(path: str | os.PathLike[str], *, like: Any = None) -> PCA | PCR:
+def load(path: str | os.PathLike[str], *, like: Any = None) -> PCA | Regressor:
     """Open a model that `save` wrote, in this release or an earlier one.
 
     Parameters
@@ -80,7 +83,7 @@ def load(path: str | os.PathLike[str], *, like: Any = None) -> PCA | PCR:
 
     Returns
     -------
-    PCA or PCR
+    PCA, PCR or PLS
 
     Raises
     ------
@@ -130,11 +133,11 @@ def _damage_reported(
         ) from error
 
 
-def _plain_params(model: PCA | PCR, params: dict[str, Any]) -> dict[str, Any]:
+def _plain_params(model: PCA | Regressor, params: dict[str, Any]) -> dict[str, Any]:
     return {name: _plain(model, name, value) for name, value in params.items()}
 
 
-def _plain(model: PCA | PCR, name: str, value: Any) -> Any:
+def _plain(model: PCA | Regressor, name: str, value: Any) -> Any:
     """Return a parameter as JSON. One that is code gets a stand-in, with a warning."""
     if value is None or isinstance(value, str | bool | np.bool_):
         return value.item() if isinstance(value, np.generic) else value
@@ -149,9 +152,7 @@ def _plain(model: PCA | PCR, name: str, value: Any) -> Any:
     if is_dataclass(value) and type(value) in map(type, rules.RULES.values()):
         options = {each.name: getattr(value, each.name) for each in fields(value)}
         return {"class": type(value).__name__, "options": _plain_params(model, options)}
-    stand_in = (
-        PCR().cv if name == "cv" else int(np.max(host.put(model._state.model.selection.counts)))
-    )
+    stand_in = PCR().cv if name == "cv" else model._state.model.k
     warnings.warn(
         f"{name}={value!r} cannot be saved without pickle. The fit is saved whole, but a refit of "
         f"the loaded model would use {name}={stand_in}.",
@@ -170,13 +171,13 @@ def _revive(entry: dict[str, Any], arrays: dict[str, np.ndarray], backend: Backe
     return {key: tuple(each) if isinstance(each, list) else each for key, each in entry.items()}
 
 
-def _rebuild(saved: Saved, backend: Backend, results: Backend) -> PCA | PCR:
+def _rebuild(saved: Saved, backend: Backend, results: Backend) -> PCA | Regressor:
     params, pending = saved["params"], saved["pending"]
     for each in filter(None, [params, pending]):
         if str(each["device"]).startswith("cuda") and not backend_on("auto", backend).on_gpu:
             each["device"] = "auto"  # so that the model also runs on this machine
-    is_pca = saved["kind"] == "PCA"
-    model = PCA(**params).set_output(transform=saved["output"]) if is_pca else PCR(**params)
+    estimator = {"PCA": PCA, "PCR": PCR, "PLS": PLS}[saved["estimator"]]
+    model = estimator(**params).set_output(transform=saved["output"])
     state = from_plain(saved, backend, results)
     state.params = {k: v for k, v in (pending or params).items() if k in model._parameter_names}
     model._restore(state)

@@ -16,10 +16,12 @@ from pcr_kernels import Array, Backend
 from .._data.moments import Moments
 from .._data.output import OutputSpec
 from .._data.scaling import Scaling
+from .._models.diagnosis.limits import Limits
 from .._models.projection import Projection
 from .._models.regression.blocks import Block
 from .._models.regression.curve import Curve
 from .._models.regression.fold_moments import FoldMoments
+from .._models.regression.held_out import HeldOut
 from .._models.regression.model import Regression
 from .._models.regression.path import RegressionPath
 from .._models.selection import Selection
@@ -38,8 +40,26 @@ _VERDICT = (
     *("count", "observed", "threshold", "reason", "measure", "start", "warnings"),
     *("carrying", "probabilities", "no_natural_count"),
 )
-_CURVE = ("rmse", "rmse_se", "r2", "r2_se", "target_rmse", "choices")
-_FOLD_MOMENTS = {"p": "p", "flat": "y_is_1d", "y_dtype": "y_dtype", "seen": "seen"}  # to attributes
+_CURVE = ("rmse", "rmse_se", "r2", "r2_se", "target_rmse", "choices", "weights", "target_variance")
+_HELD_OUT = (
+    "coefficient_se",
+    "persistence",
+    "predictions",
+    "rmse",
+    "errors",
+    "worst",
+    "worst_shares",
+    "worst_residuals",
+)
+_LIMITS = ("t2", "q", "source", "error")
+#: From keys to attributes.
+_FOLD_MOMENTS = {
+    "p": "p",
+    "flat": "y_is_1d",
+    "y_dtype": "y_dtype",
+    "seen": "seen",
+    "y_names": "y_names",
+}
 _IMPUTER = ("mean", "deviation", "vectors", "penalty")
 
 
@@ -50,6 +70,7 @@ def to_plain(state: Fitted[Any, Any]) -> Saved:
     output, names = state.output, state.output.names or ()
     saved = {
         "imputer": _fields(state.imputer, _IMPUTER),
+        "limits": _fields(state.measured_limits(), _LIMITS),
         "home": {
             "dtype": output.dtype,
             "names": output.names and tuple(map(str, names)),
@@ -73,6 +94,7 @@ def from_plain(saved: Saved, backend: Backend, results: Backend) -> Fitted[Any, 
         output = replace(output, dtype="float32")
     state = (_read_pca if saved["kind"] == "PCA" else _read_pcr)(saved, backend, output)
     state.imputer = saved["imputer"] and Imputer(**saved["imputer"])
+    state.known_limits = saved["limits"] and Limits(**saved["limits"])
     return state
 
 
@@ -110,7 +132,7 @@ def _read_pca(
 def _plain_pcr(state: Fitted[FoldMoments, Regression]) -> Saved:
     source = state.source
     saved = {
-        "kind": "PCR",
+        "kind": "PCR",  # or PLS, which a file's "estimator" tells
         **{key: getattr(source, name) for key, name in _FOLD_MOMENTS.items()},
         "folds": source.assigned and [_fields(each, _MOMENTS) for each in source.assigned],
         "blocks": [
@@ -119,8 +141,13 @@ def _plain_pcr(state: Fitted[FoldMoments, Regression]) -> Saved:
         ],
     }
     if (model := state.solved) is not None:
-        saved["fit"] = _plain_selection(model.selection) | {
+        path = {"vectors": model.path.vectors, "scale": bool(model.scaling.scale), "spectrum": None}
+        saved["fit"] = (_plain_selection(model.selection) if model.selection else path) | {
             "slopes": model.path.slopes,
+            "variances": model.path.variances,
+            "loadings": model.path.loadings,
+            "averaged": model.averaged,
+            "held_out": _fields(model.held_out, _HELD_OUT),
             "k": model.k,
             "coefficients": model.only_coefficients,
             "curve": _fields(model.curve, _CURVE),
@@ -157,10 +184,13 @@ def _read_pcr(
             targets,
             fit["vectors"][: min(slopes.shape[0], fit["vectors"].shape[0]), :],
             slopes,
+            fit["variances"],
+            fit["loadings"],
         )
-        model = Regression(
-            path, _read_selection(fit, scaling), fit["k"], curve, (), fit["coefficients"]
-        )
+        selection = fit["spectrum"] and _read_selection(fit, scaling)
+        held_out = fit["held_out"] and HeldOut(**fit["held_out"])
+        options = fit["coefficients"], fit["averaged"], held_out
+        model = Regression(path, selection, fit["k"], curve, (), *options)
     return Fitted(source, source.p, model=model)
 
 

@@ -34,7 +34,7 @@ class Shippable(Estimator[Source, Model]):
         self._check_unchanged()
         imputer, small = self._imputer, copy(self)
         if getattr(self.n_components, "queries", None) is not None:  # they are data too
-            small.n_components = int(self._selection.counts.max())
+            small.n_components = self._state.model.k
         small._state = self._compact_state()
         small._state.imputer = imputer
         return small

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from functools import reduce
 from operator import or_
 from typing import Any, Generic, Protocol, TypeVar
@@ -11,7 +12,11 @@ from sklearn.exceptions import NotFittedError
 from pcr_kernels import Array, Backend, backend_for
 
 from .._data.output import OutputSpec
-from .._models.selection import Selection
+from .._data.sample import RowSample
+from .._models.calibration import limits_of
+from .._models.diagnosis.limits import Limits
+from .._models.projection import Projection
+from .._models.regression.model import Regression
 from .._sources.missing import Imputer
 
 
@@ -20,18 +25,13 @@ class _Source(Protocol):
     def backend(self) -> Backend: ...
     @property
     def output(self) -> OutputSpec: ...
-
-
-class _Model(Protocol):
     @property
-    def selection(self) -> Selection: ...
-    @property
-    def warnings(self) -> tuple[str, ...]: ...
+    def reference(self) -> RowSample | None: ...
 
 
 #: The mergeable statistics that ``partial_fit`` adds to, and what is solved from them.
 Source = TypeVar("Source", bound=_Source)
-Model = TypeVar("Model", bound=_Model)
+Model = TypeVar("Model", bound=Projection | Regression)
 
 
 class Fitted(Generic[Source, Model]):
@@ -54,6 +54,7 @@ class Fitted(Generic[Source, Model]):
         self.output: OutputSpec = source.output
         self.n_features, self.imputer = n_features, imputer
         self.solved, self._solve = model, solve
+        self.known_limits: Limits | None = None
         self.params: dict[str, Any] = {}  # the estimator's parameters at the time of the fit
         self.results: dict[str, Any] = {}
         self._originals: dict[str, Array] = {}  # of the arrays among the results
@@ -70,6 +71,23 @@ class Fitted(Generic[Source, Model]):
             warn(model.warnings)
             self.solved = model
         return self.solved
+
+    @property
+    def limits(self) -> Limits:
+        if self.known_limits is None:
+            self.known_limits = limits_of(self.model, self.source.reference)
+        return self.known_limits
+
+    def measured_limits(self) -> Limits | None:
+        """The limits, if they rest on a sample of the rows: a saved state has no rows to redo it.
+
+        A fit that is still pending is solved for them alone, and stays pending.
+        """
+        if self.known_limits is None and self.source.reference is not None:
+            with suppress(ValueError), self.source.backend.guard():  # most often too few rows
+                model = self.solved or (self._solve and self._solve())
+                self.known_limits = limits_of(model, self.source.reference)  # type: ignore[arg-type]
+        return self.known_limits
 
     def show(self, name: str, value: Any) -> None:
         """Cache a fitted attribute. An array is copied, so that no write can reach the model."""
@@ -103,7 +121,7 @@ def _differs(shown: Array, original: Array) -> Array:
     if shown.shape != original.shape:
         return True
     backend = backend_for(original)
-    differs = backend.xp.any(shown != original)  # no fitted array holds NaN
+    differs = backend.xp.any((shown != original) & (original == original))  # NaN stays NaN
     return bool(differs) if backend.is_host else differs
 
 

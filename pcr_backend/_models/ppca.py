@@ -3,7 +3,6 @@
 Directions to which the model gives no variance are left out, as a pseudo-inverse leaves them.
 """
 
-from itertools import chain
 from math import log, pi
 
 from pcr_kernels import Array
@@ -45,25 +44,10 @@ def log_density(fit: Projection, table: Table) -> Array:
 
 def _log_density(fit: Projection, table: Table) -> Array:
     backend, xp = fit.scaling.backend, fit.scaling.backend.xp
-    vectors, values, noise, scale = _parts(fit)
+    _, values, noise, scale = _parts(fit)
     left = backend.put(scale.shape[-1] - fit.selection.counts[..., None])
     logs = xp.sum(xp.where(values > 0, xp.log(values) + log(2 * pi), 0.0), axis=-1, keepdims=True)
     logs += xp.where(noise > 0, left * (xp.log(noise) + log(2 * pi)), 0.0)
     logs += 2 * xp.sum(xp.log(scale), axis=-1, keepdims=True)
-    shift, rest = (part[..., None, :] for part in fit.scaling.centring("float64"))
-    weights = _inverse(fit, values)[..., None]
-
-    def density(cut: slice) -> Array:
-        block = backend.shifted(table.data[..., cut, :], shift, "float64")
-        block -= rest
-        block /= scale[..., None, :]
-        scores = block @ vectors.mT
-        block -= scores @ vectors
-        distance = ((scores * scores) @ weights)[..., 0]
-        return -(distance + xp.vecdot(block, block) * _inverse(fit, noise) + logs) / 2
-
-    shares = backend.share(lambda cuts: list(map(density, cuts)), table.blocks(), side=fit.k)
-    densities = xp.concat([backend.full((*table.shape[:-2], 0), 0), *chain(*shares)], axis=-1)
-    if not xp.all(xp.isfinite(densities)):
-        table.check_finite()
-    return densities
+    distances = fit.subspace.distances(table)
+    return -(distances[..., 0] + distances[..., 1] * _inverse(fit, noise) + logs) / 2

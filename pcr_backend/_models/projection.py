@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from .._solvers.stored import stored
 from .._solvers.whitening import Whitening
 from ..rules import Auto
 from .default import choose_count_first
+from .diagnosis.subspace import Subspace
 from .selection import Choice, Selection, choose
 
 
@@ -123,6 +124,11 @@ class Projection:
         return eig.xp.where(
             _within(eig, self.selection.counts, self.k), eig.values[..., : self.k], 0.0
         )
+
+    @cached_property
+    def subspace(self) -> Subspace:
+        with self.scaling.backend.guard():
+            return Subspace(self.scaling, self.vectors, self.vectors, self.values)
 
     @property
     def noise(self) -> Array:

@@ -134,17 +134,10 @@ class Decomposition:
         return a > b + self.tie * self.xp.abs(b)
 
     def check_count(self, k: int, least: int = 1) -> None:
-        limit = self.values.shape[-1]
         if not isinstance(k, Integral) or k < least:
             raise ValueError(f"{k!r} components cannot be kept: give a whole number from {least}.")
-        if k > limit:
-            n, p = int(self.on_host.n.max()), self.n_features
-            lost = f" (centring leaves variance in only {degrees_of_freedom(n)})"
-            centred = lost if n <= p and self.is_centred else ""
-            raise ValueError(
-                f"n_components={k} is too many: {n} samples of {p} features have at most {limit} "
-                f"components{centred}. Ask for {limit} or fewer, or let a retention rule choose."
-            )
+        if k > (limit := self.values.shape[-1]):
+            raise too_many(k, limit, int(self.on_host.n.max()), self.n_features, self.is_centred)
 
     def supports(self, count: Array) -> bool:
         """Whether the first ``count`` eigenvalues, and the variance after them, are resolved."""
@@ -181,3 +174,12 @@ class Decomposition:
         first = xp.argmax(xp.astype(largest, xp.int8), axis=-1, keepdims=True)
         vectors *= xp.sign(xp.take_along_axis(vectors, first, axis=-1))
         return vectors
+
+
+def too_many(k: int, limit: int, n: int, p: int, is_centred: bool = True) -> ValueError:
+    lost = f" (centring leaves variance in only {degrees_of_freedom(n)})"
+    return ValueError(
+        f"n_components={k} is too many: {n} samples of {p} features have at most {limit} "
+        f"components{lost if n <= p and is_centred else ''}. Ask for {limit} or fewer, or let a "
+        "rule choose."
+    )

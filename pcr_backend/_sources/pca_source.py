@@ -5,7 +5,7 @@ from functools import reduce
 from typing import Any
 
 from .._data.moments import Moments, join
-from .._data.sample import RowSample
+from .._data.sample import RowSample, empty_reference, extended, joined
 from .._data.table import Table
 from .imputation.model import Imputer
 from .intake import Intake
@@ -17,26 +17,33 @@ from .running import RunningMoments
 class ToMoments:
     """The `Reduction` of rows to their moments. ``caller`` is named in errors.
 
-    With an empty ``sample``, they also hold a sample of the rows.
+    With an empty ``sample``, they also hold a sample of the rows for a rule, and with
+    ``keeps_reference`` one for a model's limits. That one never leaves its rank.
     """
 
     missing: str
     caller: str
     sample: RowSample | None = None
+    keeps_reference: bool = False
+
+    def empty_reference(self, batch: Table) -> RowSample | None:
+        return empty_reference(batch.shape) if self.keeps_reference else None
 
     def add(self, state: RunningMoments | None, batch: Table, *labels: Any) -> RunningMoments:
         complete, _ = for_fit(batch, self.missing, None)
         before = self.sample if state is None else state.sample
-        after = (state or RunningMoments()).plus(complete, self.caller)
+        state = state or RunningMoments(reference=self.empty_reference(batch))
+        after = state.plus(complete, self.caller)
         if before is not None and batch.weights is None:
             with batch.backend.guard():
                 after.sample = before.plus(complete)
         return after
 
     def join(self, first: RunningMoments, second: RunningMoments) -> RunningMoments:
-        sample = first.sample and second.sample and first.sample.join(second.sample)
+        moments = join(first.moments, second.moments, self.caller)
         return RunningMoments(
-            replace(join(first.moments, second.moments, self.caller), sample=sample)
+            replace(moments, sample=joined(first.sample, second.sample)),
+            joined(first.reference, second.reference),
         )
 
     def pool(self, state: RunningMoments | None, group: Any) -> RunningMoments:
@@ -58,11 +65,13 @@ def open_source(
     *,
     center: bool,
     rank: int | None = None,
-) -> tuple[Table | Moments, Imputer | None]:
-    """Return the source with no missing values, and the model of this ``rank`` that filled them."""
+) -> tuple[Table | Moments, Imputer | None, RowSample | None]:
+    """Return the source with no gaps, the model of this ``rank`` that filled them, and a sample."""
     if intake.is_whole(x):
         table, imputer = for_fit(intake.table(x, sample_weight), intake.missing, rank)
-        return table if center else replace(table, center=False), imputer
-    moments = intake.reduce(reduction, x, sample_weight).moments
-    with moments.backend.guard():
-        return moments.about(center), None
+        with table.backend.guard():
+            reference = extended(reduction.empty_reference(table), table)
+        return table if center else replace(table, center=False), imputer, reference
+    state = intake.reduce(reduction, x, sample_weight)
+    with state.backend.guard():
+        return state.moments.about(center), None, state.reference

@@ -9,6 +9,7 @@ import numpy as np
 from pcr_kernels import Array
 
 from .._data.moments import PRODUCT_ERROR, Moments, check_extendable, check_memory, join, measure
+from .._data.sample import RowSample, extended
 from .._data.table import Table, check_like
 from .._solvers.resolution import MARGIN
 from .weak_directions import WeakDirections
@@ -35,8 +36,12 @@ class _Total:
     allowed: Any = 0.0  # (..., p): how large D may grow before the next test
     retry_at: float = 0  # after a failed test, the number of rows at which to try float32 again
     weak: WeakDirections | None = None
+    reference: RowSample | None = None
 
     def plus(self, table: Table, caller: str) -> "_Total":
+        return replace(self._measure(table, caller), reference=extended(self.reference, table))
+
+    def _measure(self, table: Table, caller: str) -> "_Total":
         before, (n, p) = self.moments, table.shape[-2:]
         dtype = table.storage.product_dtype(table.weights is not None)
         retry_at = self.retry_at
@@ -123,8 +128,9 @@ class RunningMoments:
     copied to a buffer, and multiplied together once it is full or `moments` is read.
     """
 
-    def __init__(self, moments: Moments | None = None) -> None:
-        self._state: tuple[_Total, Table | None, _Buffer | None] = _Total(moments), None, None
+    def __init__(self, moments: Moments | None = None, reference: RowSample | None = None) -> None:
+        total = _Total(moments, reference=reference)
+        self._state: tuple[_Total, Table | None, _Buffer | None] = total, None, None
         self.sample = None if moments is None else moments.sample
         if moments is not None:
             self.backend, self.output = moments.backend, moments.output
@@ -135,6 +141,11 @@ class RunningMoments:
         moments = self._measured("fit").moments
         assert moments is not None
         return moments if moments.sample is self.sample else replace(moments, sample=self.sample)
+
+    @property
+    def reference(self) -> RowSample | None:
+        """The sample of the rows that calibrates a model's limits, if one is kept."""
+        return self._measured("fit").reference
 
     def plus(self, batch: Table, caller: str) -> "RunningMoments":
         total, waiting, buffer = self._state
@@ -169,7 +180,8 @@ class RunningMoments:
         return 8 * prod(self.shape) * self.shape[-1]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return RunningMoments, (self.moments,), {"sample": self.sample}  # as Dask's workers send it
+        """Keep the samples too: this is how Dask's workers send their blocks' results."""
+        return RunningMoments, (self.moments, self.reference), {"sample": self.sample}
 
 
 def _is_small(batch: Table) -> bool:
@@ -217,4 +229,4 @@ def _appended(waiting: Table | None, buffer: _Buffer, batch: Table) -> Table:
         weights = backend.xp.concat([waiting.weights, weights] if waiting else [weights])
     buffer.rows[buffer.used : stop, :] = rows
     buffer.used = stop
-    return replace(batch, data=buffer.rows[:stop, :], weights=weights)
+    return replace(waiting or batch, data=buffer.rows[:stop, :], weights=weights)

@@ -1,16 +1,21 @@
-"""The cross-validated curve, and the three ways to pick k from it."""
+"""The cross-validated curve, and the ways to choose a model from it."""
 
 from dataclasses import dataclass
 
-from pcr_kernels import Array, Backend
+import numpy as np
+
+from pcr_kernels import Array, Backend, host
 
 from ..._data.scaling import Scaling
 from ..._data.table import EPS32, EPS64
 from .errors import DRAWS, Errors
 from .problem import Problem
 
-METHODS = ("min_cv", "one_sigma", "randomization")
+METHODS = ("min_cv", "one_sigma", "randomization", "average")
 _LEVEL = 0.01  # of the randomization test
+# The likelihood would weigh a count by its mean squared error to the power -n / 2. The curve is
+# itself noisy, so the average takes this power of that.
+_TEMPER = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +28,18 @@ class Curve:
     r2_se: Array
     target_rmse: Array  # (K + 1, targets)
     choices: dict[str, int]
+    weights: Array | None = None  # of each count in the average. Formats before 4 have none.
+    target_variance: Array | None = None  # (targets,), of the held-out rows. Nor have they this.
+
+    def count(self, method: str) -> int:
+        """Return a method's k. That of the average is the mean of its counts."""
+        return self.choices[method] if method != "average" else round(self.mixture(method).sum())
+
+    def mixture(self, model: int | str) -> np.ndarray:
+        """Return how much of each component's slope a count, or "average", keeps: (K,)."""
+        if isinstance(model, str):
+            return np.cumsum(host.put(self.weights)[:0:-1])[::-1]
+        return (np.arange(self.rmse.shape[0] - 1) < model).astype(float)
 
     @classmethod
     def of(cls, backend: Backend, errors: Errors, targets: Scaling) -> "Curve":
@@ -40,15 +57,27 @@ class Curve:
         r2 = r_squared(backend, errors.squares, errors.spread, count * errors.mean**2)
         r2_se = xp.where(loss > 0, 2 * (1 - r2) * loss_se / loss, 0.0)
         least = xp.min(loss) * (1 + 1e-10) + 100 * EPS64 * loss[0]
-        passes = backend.to_numpy(xp.stack([loss <= least, loss - loss_se <= least]))
-        best, simplest = passes.argmax(axis=1).tolist()
-        choices = {"min_cv": best, "one_sigma": simplest}
+        ratios, lower, samples = backend.fetch(
+            *(x / (least + 1e-300) for x in (loss, loss - loss_se)), n
+        )
+        best = int(np.argmax(ratios <= 1))
+        choices = {"min_cv": best, "one_sigma": int(np.argmax(lower <= 1))}
+        weights = np.exp(-_TEMPER * samples * np.log(ratios.clip(min=1)))
         if errors.flips is not None:
             total = errors.squares @ importance[:, None] * xp.sqrt(samples_per_weight)
             as_large = errors.flips - errors.flips[best, :] >= total - total[best, :]
             share = (xp.sum(xp.astype(as_large, xp.float64), axis=1) + 0.5) / (DRAWS + 1)
             choices["randomization"] = int(backend.to_numpy(share > _LEVEL).argmax())
-        return cls(rmse, rmse_se, r2, r2_se, xp.sqrt(mse), choices)
+        return cls(
+            rmse,
+            rmse_se,
+            r2,
+            r2_se,
+            xp.sqrt(mse),
+            choices,
+            weights / weights.sum(),
+            errors.spread / count,
+        )
 
 
 def importance_of(targets: Scaling) -> Array:

@@ -1,6 +1,8 @@
 """A path's errors on held-out rows, for every k at once, from their moments or from the rows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -8,11 +10,42 @@ from pcr_kernels import Array
 
 from ..._data.moments import Moments
 from ..._data.rows import CentredRows
+from ..._data.scaling import Scaling
+from ..._data.table import Table
 from .path import RegressionPath, centre
 from .problem import Problem, Which, split
 from .stacks import arrays_of
 
 DRAWS = 999  # sign flips in the randomization test
+
+#: From some folds' numbers, their path and any held-out rows that were filled, to what is kept.
+Keeper = Callable[[list[int], RegressionPath, Table | None], Any]
+
+
+@dataclass(frozen=True, eq=False)
+class FoldFits:
+    """A stack of folds' paths, with no p x p moments. The gaps are from the means of all rows."""
+
+    numbers: list[int]
+    directions: Array  # (folds, K, p)
+    slopes: Array  # (folds, K, targets)
+    x_gap: Array  # (folds, p)
+    y_gap: Array  # (folds, targets)
+    filled: Table | None
+
+    @classmethod
+    def of(
+        cls, numbers: list[int], path: RegressionPath, filled: Table | None, x: Scaling, y: Scaling
+    ) -> "FoldFits":
+        gaps = (
+            gap_between(path.scaling.moments, x.moments),
+            gap_between(path.targets.moments, y.moments),
+        )
+        arrays = (path.directions, path.slopes, *gaps)
+        directions, slopes, x_gap, y_gap = (
+            a[None, ...] if path.slopes.ndim == 2 else a for a in arrays
+        )
+        return cls(numbers, directions, slopes, x_gap, y_gap, filled)
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +59,16 @@ class Errors:
     spread: Array  # (targets,), their sum of squares about that mean
     flips: Array | None  # (K + 1, DRAWS): squared residuals, summed with random signs; see Flips
     doubt: Array  # (K + 1, targets): how far rounding may have moved `squares`
+    kept: tuple[Any, ...] = ()  # what a `Keeper` made of the paths that had these errors
+
+    def keeping(
+        self,
+        keep: Keeper | None,
+        numbers: list[int],
+        path: RegressionPath,
+        filled: Table | None = None,
+    ) -> "Errors":
+        return self if keep is None else replace(self, kept=(keep(numbers, path, filled),))
 
     def __add__(self, other: "Errors") -> "Errors":
         """Pool two sets of errors, as far as both of their paths go."""
@@ -40,6 +83,7 @@ class Errors:
             a.spread + b.spread + step * step * a.count * share,
             None if a.flips is None else a.flips + b.flips,
             a.doubt + b.doubt,
+            a.kept + b.kept,
         )
 
     def pooled(self, xp: Array) -> "Errors":
@@ -71,8 +115,8 @@ def from_moments(path: RegressionPath, test: Moments) -> Errors:
     xp = test.backend.xp
     x, y, cross = split(test, path.vectors.shape[-1])
     directions, slopes, count = path.directions, path.slopes, test.count[..., None, None]
-    scores = directions @ _gap(x, path.scaling.moments)[..., None]
-    gap = _gap(y, path.targets.moments)
+    scores = directions @ gap_between(x, path.scaling.moments)[..., None]
+    gap = gap_between(y, path.targets.moments)
     directions = directions if x.unit is None else directions * x.unit[..., None, :]
     spread = y.squares if y.unit is None else y.squares * y.unit * y.unit
     products = directions @ x.scatter @ directions.mT
@@ -90,7 +134,7 @@ def from_moments(path: RegressionPath, test: Moments) -> Errors:
     return Errors(test.count, count * means, squares, mean, spread, None, 10 * test.error * size)
 
 
-def _gap(first: Moments, second: Moments) -> Array:
+def gap_between(first: Moments, second: Moments) -> Array:
     """The difference of two means, in the input's units."""
     a, b = (1.0 if each.unit is None else each.unit for each in (first, second))
     return (first.origin * a - second.origin * b) + (first.offset * a - second.offset * b)

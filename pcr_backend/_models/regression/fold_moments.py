@@ -8,6 +8,7 @@ from pcr_kernels import Backend
 
 from ..._data.moments import Moments
 from ..._data.output import OutputSpec
+from ..._data.sample import RowSample, joined
 from ..._data.table import check_names
 from .blocks import Block, coarsened, folds_of, most_blocks
 from .stacks import merge
@@ -26,12 +27,15 @@ class FoldMoments:
     #: For each fold, the rows that were assigned to it. None for a fit that cannot be added to.
     assigned: Sequence[Moments | None] | None
     blocks: Sequence[Block] = ()  # all the other rows, in order
+    reference: RowSample | None = None  # some rows and their targets, which calibrate the limits
+    y_names: tuple[str, ...] | None = None
 
     def check_extendable(self, caller: str) -> Sequence[Moments | None]:
         if self.assigned is None:
             raise ValueError(
                 f"{caller}() cannot add to a compact model, a fit of wide data or of filled gaps, "
-                "or one whose folds were very many or overlapped. Start with partial_fit."
+                "or one whose folds were very many, overlapped or left rows out. Start with "
+                "partial_fit."
             )
         return self.assigned
 
@@ -75,10 +79,12 @@ class FoldMoments:
             most = most_blocks(len(assigned), self.p + max(known, default=0))
             blocks = coarsened([*self.blocks, *later], most)
         y_dtype, seen = max(self.y_dtype, other.y_dtype), self.seen + other.seen
-        output = self.output.joined(other.output)
-        return replace(
-            self, output=output, y_dtype=y_dtype, seen=seen, assigned=assigned, blocks=blocks
+        output, reference = (
+            self.output.joined(other.output),
+            joined(self.reference, other.reference),
         )
+        tallies = {"assigned": assigned, "blocks": blocks, "reference": reference}
+        return replace(self, output=output, y_dtype=y_dtype, seen=seen, **tallies)  # type: ignore[arg-type]
 
     def placed(self, moments: Moments) -> Moments:
         """Return another source's moments where this tally's are."""

@@ -1,6 +1,6 @@
 """From ``cv`` and ``groups`` to the rows that each fold trains on and holds out."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from numbers import Integral
@@ -27,11 +27,21 @@ class Fold:
         return counts
 
 
+#: The schemes that have a name, each of this many folds.
+SCHEMES, _FOLDS = ("forward", "shuffle"), 10
+
+
+def scheme_of(cv: Any) -> str | None:
+    return cv if isinstance(cv, str) and cv in SCHEMES else None
+
+
 def fold_count(cv: Any) -> int:
+    if scheme_of(cv):
+        return _FOLDS
     if not isinstance(cv, Integral) or int(cv) < 2:
         raise ValueError(
-            f"cv={cv!r} is not a number of folds, which starts at 2. A whole table also takes "
-            "'loo', a scikit-learn splitter, or a list of (train, test) indices."
+            f"cv={cv!r} is not a number of folds, which starts at 2, nor 'forward' or 'shuffle'. "
+            "A whole table also takes 'loo', a scikit-learn splitter, or a list of (train, test) indices."
         )
     return int(cv)
 
@@ -42,7 +52,40 @@ def consecutive_edges(n: int, count: int) -> np.ndarray:
     return steps * (n // count) + np.minimum(steps, n % count)
 
 
-def read_folds(cv: Any, kept: np.ndarray, y: Any, groups: Any) -> list[Fold]:
+def forward_tests(count: int) -> range:
+    """Which of ``count`` consecutive runs are predicted from the earlier ones.
+
+    The first three tenths only train: a fit of fewer rows says little about a fit of them all.
+    """
+    if count < 2:
+        raise ValueError("cv='forward' needs at least 2 rows or groups.")
+    return range(max(3 * count // 10, 1), count)
+
+
+def shuffled_ids(start: int, n: int, seed: int) -> np.ndarray:
+    """Deal the n rows from ``start`` on to folds: each ten in turn, in an order of their own.
+
+    That balances the folds, and gives a row the same one however a stream is batched.
+    """
+    skipped = start % _FOLDS
+    generator = np.random.Generator(np.random.PCG64(seed).advance(start - skipped))
+    orders = generator.random(((skipped + n - 1) // _FOLDS + 1, _FOLDS)).argsort(axis=1)
+    return orders.ravel()[skipped : skipped + n]
+
+
+def _by_scheme(scheme: str, units: np.ndarray, seed: int) -> list[Fold]:
+    """``units`` numbers each row's group, or the row itself, in the order of their first rows."""
+    count = int(units.max()) + 1
+    if scheme == "shuffle":
+        ids = shuffled_ids(0, count, seed)[units]
+        return [Fold(np.flatnonzero(ids == each)) for each in np.unique(ids)]
+    edges = consecutive_edges(count, min(_FOLDS, count))
+    ids = (np.searchsorted(edges, np.arange(count), side="right") - 1)[units]
+    tests = forward_tests(len(edges) - 1)
+    return [Fold(np.flatnonzero(ids == each), np.flatnonzero(ids < each)) for each in tests]
+
+
+def read_folds(cv: Any, kept: np.ndarray, y: Any, groups: Any, seed: int = 0) -> list[Fold]:
     """Return folds of the ``kept`` rows. Splitters and indices speak of all the input's rows."""
     if groups is not None:
         groups = _on_host(groups)
@@ -54,6 +97,11 @@ def read_folds(cv: Any, kept: np.ndarray, y: Any, groups: Any) -> list[Fold]:
         if isinstance(cv, Iterable):
             return _given(cv, kept, groups)
     n = int(kept.sum())
+    if scheme := scheme_of(cv):
+        if groups is None:
+            return _by_scheme(scheme, np.arange(n), seed)
+        _, first, labels = np.unique(groups[kept], return_index=True, return_inverse=True)
+        return _by_scheme(scheme, np.argsort(np.argsort(first))[labels], seed)
     if groups is None:
         edges = consecutive_edges(n, n if cv == "loo" else min(fold_count(cv), n))
         return [Fold(slice(*edge)) for edge in pairwise(edges.tolist())]
@@ -100,6 +148,30 @@ def is_partition(folds: list[Fold], n: int) -> bool:
     for fold in folds:
         held[fold.test] += 1
     return all(fold.train is None for fold in folds) and bool((held == 1).all())
+
+
+def looks_forward(folds: Sequence[Fold]) -> bool:
+    """Whether every fold trains only on rows that come before those it holds out."""
+    return all(
+        fold.train is not None and fold.train.max(initial=-1) < np.min(fold.test)  # type: ignore[arg-type]
+        for fold in folds
+    )
+
+
+def jackknife_share(folds: Sequence[Fold], n: int) -> float:
+    """The variance of a fit of all n rows, over the expected sum of its folds' squared gaps.
+
+    Two fits vary together as far as they share rows. For F folds that partition the rows, this is
+    Tukey's (F - 1) / F. It is NaN if the folds all train on the same rows.
+    """
+    if is_partition(list(folds), n):
+        return 1 - 1 / len(folds)
+    own, together = 0.0, np.zeros(n)
+    for counts in (fold.counts(n) for fold in folds):
+        shares = counts / counts.sum()
+        own, together = own + shares @ shares, together + shares
+    expected = n * (own - together @ together / len(folds))
+    return 1 / expected if expected > 1e-9 else np.nan
 
 
 def consecutive_lengths(folds: list[Fold], n: int) -> list[int] | None:

@@ -11,7 +11,7 @@ from pcr_kernels import Stage
 
 from ..._data.table import Table
 from ..._sources.missing import for_fit
-from .errors import Errors, Flips, from_rows
+from .errors import Errors, Flips, Keeper, from_rows
 from .folds import Fold
 from .inputs import widened
 from .path import PathFitter
@@ -25,6 +25,7 @@ def imputed_errors(
     scale: bool,
     fitter: PathFitter,
     flipping: Flips | None,
+    keep: Keeper | None,
 ) -> Errors:
     """Treat each fold as `PCR.fit` of its training rows, and `predict` of the others, would."""
     backend, (n, p), weights = unfilled.x.backend, unfilled.x.shape, unfilled.x.weights
@@ -37,7 +38,9 @@ def imputed_errors(
         train = Problem(widened(train_x), train.y).reweighted(np.ones(len(rows)))
         joint = None if train.wide else train.moments([slice(len(rows))])[0]
         path = fold_path(number, joint, train, p, scale, fitter)
-        return from_rows(path, Problem(widened(test_x), test.y), slice(None), flipping, number)
+        test = Problem(widened(test_x), test.y)
+        found = from_rows(path, test, slice(None), flipping, number)
+        return found.keeping(keep, [number], path, test.x)
 
     with Stage("Cross-validating", len(folds), "fold") as stage:
         return with_weight(reduce(add, (errors(*each) for each in enumerate(stage.each(folds)))))

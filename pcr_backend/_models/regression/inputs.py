@@ -24,6 +24,7 @@ class CheckedInput:
     kept: np.ndarray  # for each of the input's rows, whether it is in the problem
     imputer: Imputer | None = None
     unfilled: Table | None = None  # the problem's rows with their gaps, if the imputer filled any
+    y_names: tuple[str, ...] | None = None
 
 
 def read_problem(
@@ -35,9 +36,9 @@ def read_problem(
     """
     check_missing(missing)
     if len(x.shape) != 2:
-        raise ValueError(f"X has shape {x.shape}, but PCR fits one table of shape (n, p).")
+        raise ValueError(f"X has shape {x.shape}, but a regression fits one table of shape (n, p).")
     if y is None:
-        raise ValueError("PCR requires y to be passed, but the target y is None.")
+        raise ValueError("A regression requires y to be passed, but the target y is None.")
     backend, xp, target = x.backend, x.backend.xp, read_array(y, "y")
     if len(target.shape) not in (1, 2) or target.shape[0] != x.shape[0] or 0 in target.shape[1:]:
         raise ValueError(
@@ -70,9 +71,10 @@ def read_problem(
     if missing == "impute":
         unfilled = x if x.incomplete_rows().any() else None
         x, imputer = for_fit(x, missing, rank)
-    return CheckedInput(
-        Problem(widened(x), values), y_is_1d, target.output.dtype, kept, imputer, unfilled
-    )
+    name = getattr(y, "name", None)  # as a series has
+    names = target.output.names or ((name,) if y_is_1d and isinstance(name, str) and name else None)
+    problem, names = Problem(widened(x), values), names and tuple(map(str, names))
+    return CheckedInput(problem, y_is_1d, target.output.dtype, kept, imputer, unfilled, names)
 
 
 def widened(x: Table) -> Table:

@@ -6,6 +6,8 @@ from functools import reduce
 from operator import iadd
 from typing import Protocol
 
+import numpy as np
+
 from pcr_kernels import Array, host
 
 from ..._data.moments import Moments, measure
@@ -15,6 +17,7 @@ from ..._data.table import EPS64, Table
 from ..._solvers import strategy
 from ..._solvers.decomposition import Decomposition
 from ..._solvers.resolution import highest_rank
+from ..diagnosis.subspace import Subspace
 from .problem import Problem, split
 
 # Past this ratio of eigenvalues, the cross products have lost six digits of the smallest.
@@ -32,6 +35,16 @@ class RegressionPath:
     targets: Scaling
     vectors: Array  # (K, p)
     slopes: Array  # (K, targets)
+    variances: Array  # (K,), of the scores
+    loadings: Array | None = None  # (K, p): what each score stands for, if that is not its vector
+
+    def member(self, index: int, k: int) -> "RegressionPath":
+        """Return one fold's path from a stack, as far as k components. It only predicts."""
+        x, y = (
+            Scaling(each.moments.member(index), each.scale) for each in (self.scaling, self.targets)
+        )
+        arrays = (each[index, :k, ...] for each in (self.vectors, self.slopes, self.variances))
+        return RegressionPath(x, y, *arrays)
 
     @property
     def directions(self) -> Array:
@@ -43,6 +56,16 @@ class RegressionPath:
         """Return the (p, targets) coefficients of the first k components, in the input's units."""
         k = min(k, self.slopes.shape[0])
         return self.directions[:k, :].mT @ self.slopes[:k, :]
+
+    def mixed(self, mixture: np.ndarray) -> Array:
+        """The same, where each of the first components keeps only its share of its slope."""
+        shares = self.scaling.backend.put(mixture[:, None])
+        return self.directions[: len(mixture), :].mT @ (self.slopes[: len(mixture), :] * shares)
+
+    def subspace(self, k: int) -> Subspace:
+        k = min(k, self.slopes.shape[0])
+        loadings = self.vectors if self.loadings is None else self.loadings
+        return Subspace(self.scaling, self.vectors[:k, :], loadings[:k, :], self.variances[:k])
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,9 +130,10 @@ class Training:
             slopes = self._covariances(vectors) * inverses
         if self.problem is not None and k:
             for _ in range(int(self.cross is None) + 2 * (accurate < k)):
-                slopes += vectors @ self._unexplained(vectors.mT @ slopes) * inverses
+                slopes += vectors @ self.unexplained(vectors.mT @ slopes) * inverses
         sufficed = accurate == wanted and not decomposition.reread
-        return RegressionPath(self.scaling, self.targets, vectors, slopes), sufficed
+        variances = decomposition.values[:k]
+        return RegressionPath(self.scaling, self.targets, vectors, slopes, variances), sufficed
 
     def paths(
         self, decomposition: Decomposition, max_components: int | None
@@ -123,7 +147,7 @@ class Training:
         resolved = xp.arange(k, device=backend.device) < extent.resolved[..., None]
         inverses = self._inverses(xp.where(resolved, values[..., :k], xp.inf))
         slopes = self._covariances(vectors) * inverses
-        return RegressionPath(self.scaling, self.targets, vectors, slopes), extent
+        return RegressionPath(self.scaling, self.targets, vectors, slopes, values[..., :k]), extent
 
     def _covariances(self, vectors: Array) -> Array:
         """The cross products of the scores with the targets: (..., K, targets)."""
@@ -134,7 +158,7 @@ class Training:
         varies = self.scaling.backend.xp.astype(self.targets.varies, values.dtype)
         return varies[..., None, :] / (values * self.scaling.divisor)[..., None]
 
-    def _unexplained(self, coefficients: Array) -> Array:
+    def unexplained(self, coefficients: Array) -> Array:
         """The cross products of the analysed columns with the residuals, from the rows."""
         assert self.problem is not None
         x, xp = self.problem.x, self.scaling.backend.xp
@@ -152,8 +176,7 @@ class PathFitter(Protocol):
     """What cross-validation refits in each fold.
 
     Any sequence of models will do in which each adds one rank-one term to the coefficients of the
-    last: the directions need not be orthogonal. Partial least squares is one, and so is a ridge
-    path of one target.
+    last: the directions need not be orthogonal.
     """
 
     def fit(self, training: Training) -> RegressionPath: ...

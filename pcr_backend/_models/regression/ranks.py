@@ -14,8 +14,9 @@ from ..._solvers.stored import StoredBasis
 from ..._sources.distributed import from_all, pool, together
 from ..._sources.intake import EMPTY
 from .blocks import Block, folds_of
+from .fitting import fit_moments
 from .fold_moments import FoldMoments
-from .model import Regression, fit_moments
+from .model import Regression
 from .plan import Plan
 from .stacks import arrays_of, totals
 
@@ -27,6 +28,7 @@ class _Outline:
     p: int
     y_is_1d: bool
     y_dtype: str
+    y_names: tuple[str, ...] | None
     seen: int
     assigned: list[bool]  # for each fold, whether it was assigned any rows
     lengths: list[int]  # of the blocks
@@ -71,7 +73,15 @@ def pooled(own: FoldMoments | None, group: Any) -> FoldMoments:
     place = own or next(each for each in [*assigned, *(block.moments for block in blocks)] if each)
     y_dtype, seen = max(each.y_dtype for each in present), sum(each.seen for each in present)
     return FoldMoments(
-        place.backend, place.output, first.p, first.y_is_1d, y_dtype, seen, assigned, blocks
+        place.backend,
+        place.output,
+        first.p,
+        first.y_is_1d,
+        y_dtype,
+        seen,
+        assigned,
+        blocks,
+        y_names=first.y_names,
     )
 
 
@@ -82,6 +92,7 @@ def _outline(fold_moments: FoldMoments) -> _Outline:
         fold_moments.p,
         fold_moments.y_is_1d,
         fold_moments.y_dtype,
+        fold_moments.y_names,
         fold_moments.seen,
         assigned,
         lengths,
@@ -104,10 +115,12 @@ def _agreed(model: Regression, group: Any) -> Regression:
         placed = {name: backend.put(x, x.dtype.name) for name, x in arrays.items()}
         return replace(record, **placed)
 
-    path, selection = with_first_arrays(model.path), with_first_arrays(model.selection)
-    basis = StoredBasis(path.vectors, path.scaling)
-    decomposition = replace(with_first_arrays(selection.decomposition), basis=basis)
-    k, choices = first((model.k, model.curve and model.curve.choices))
+    path, selection = with_first_arrays(model.path), model.selection
+    if selection is not None:
+        basis = StoredBasis(path.vectors, path.scaling)
+        decomposition = replace(with_first_arrays(selection.decomposition), basis=basis)
+        selection = replace(with_first_arrays(selection), decomposition=decomposition)
+    k, choices, candidates = first((model.k, model.curve and model.curve.choices, model.candidates))
     curve = model.curve and replace(with_first_arrays(model.curve), choices=choices)
-    selection = replace(selection, decomposition=decomposition)
-    return replace(model, path=path, selection=selection, k=k, curve=curve)
+    agreed = replace(model, path=path, selection=selection, curve=curve, candidates=candidates)
+    return agreed.at(k, model.averaged)

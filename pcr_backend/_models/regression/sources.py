@@ -8,12 +8,13 @@ import numpy as np
 
 from ..._data.batched import is_batched
 from ..._data.reading import read_array
+from ..._data.sample import empty_reference, extended
 from ..._data.table import Table, check_like
 from ..._sources.chunked import is_dask
 from ..._sources.intake import Intake
 from .blocks import Block, cut_batch, most_blocks
 from .fold_moments import FoldMoments
-from .folds import consecutive_edges, rows_by_id
+from .folds import consecutive_edges, rows_by_id, shuffled_ids
 from .inputs import read_problem
 from .memory import check_fold_memory
 from .plan import Plan
@@ -39,6 +40,8 @@ class ToFoldMoments:
             raise ValueError(
                 "PCR needs y, and a Dask array of a known shape (n, p): call compute_chunk_sizes()."
             )
+        if self.plan.scheme == "shuffle":
+            return intake.reduce(self, x, sample_weight, y)
         edges = consecutive_edges(n, self.n_folds)
         total = intake.reduce(replace(self, edges=edges), x, sample_weight, y)
         in_order = self.n_folds > 1 and intake.process_group is None
@@ -62,8 +65,19 @@ class ToFoldMoments:
             problem, held = given.problem, 0 if fold_moments is None else len(fold_moments.parts)
             n, p = problem.x.shape
             batch = FoldMoments(
-                backend, table.output, p, given.y_is_1d, given.y_dtype, n, [None] * n_folds
+                backend,
+                table.output,
+                p,
+                given.y_is_1d,
+                given.y_dtype,
+                n,
+                [None] * n_folds,
+                y_names=given.y_names,
             )
+            if ids is None and self.plan.scheme == "shuffle":
+                start = fold_moments.seen if fold_moments else table.first_row
+                ids = np.zeros(len(given.kept), int)
+                ids[given.kept] = shuffled_ids(start, n, self.plan.seed)
             # The tally so far stays whole until the batch is accepted, so both must fit at once.
             if ids is not None and n_folds > 1:
                 parts = rows_by_id(ids, given.kept, n_folds)
@@ -77,7 +91,11 @@ class ToFoldMoments:
                 pairs = zip(cuts, problem.moments(cuts), strict=True)
                 blocks = [Block(cut.stop - cut.start, each) for cut, each in pairs if each]
                 batch = replace(batch, blocks=blocks)
-        return batch if fold_moments is None else fold_moments.join(batch, "PCR.partial_fit")
+            if fold_moments is not None:
+                batch = fold_moments.join(batch, "PCR.partial_fit")
+            before = fold_moments.reference if fold_moments else empty_reference(table.shape)
+            rows = replace(problem.x, output=table.output)
+            return replace(batch, reference=extended(before, rows, problem.y))
 
     def join(self, first: FoldMoments, second: FoldMoments) -> FoldMoments:
         return first.join(second, "PCR.fit")

@@ -1,4 +1,4 @@
-"""Cross-validation, with the centring, the scaling and the PCA refitted inside every fold.
+"""Cross-validation, with the centring, the scaling and the components refitted inside every fold.
 
 Folds are solved as stacks, from their moments. A fold is solved alone where its matrix is large
 or its table wide, and where it needs its rows: to resolve small eigenvalues or to refine slopes.
@@ -15,9 +15,8 @@ import numpy as np
 from pcr_kernels import Array, Backend, Stage, spans
 
 from ..._data.moments import Moments, matrix_bytes
-from ..._data.scaling import Scaling
-from .errors import Errors, Flips, from_moments, from_rows
-from .folds import Fold, is_partition
+from .errors import Errors, Flips, Keeper, from_moments, from_rows
+from .folds import Fold, forward_tests, is_partition
 from .path import PathFitter, RegressionPath, Training
 from .problem import Problem, Which
 from .stacks import merge, stack, totals, unions
@@ -44,6 +43,8 @@ class Validation:
     folds: Sequence[Fold] = ()
     flipping: Flips | None = None  # set for the randomization test
     stackable: bool = True  # False where it is known that the folds will need their rows
+    keep: Keeper | None = None
+    forward: bool = False  # whether each of the `held` parts is predicted from the earlier alone
 
     def errors(self) -> Errors:
         def work(share: Iterable[_Group]) -> list[Errors]:
@@ -73,6 +74,9 @@ class Validation:
         if self.stackable and not (self.problem is not None and self.problem.wide):
             size = min(max(self.backend.block_bytes // matrix_bytes((), self.p), 1), KEPT_FOLDS)
         numbers = [i for i, fold in enumerate(self.folds if held is None else held) if fold]
+        if self.forward:
+            tests = forward_tests(len(numbers))
+            return (([numbers[at]], self._together(numbers[:at])) for at in tests)
         groups = [numbers[cut] for cut in spans(len(numbers), size)]
         if not self._partition:
             return ((group, None) for group in groups)
@@ -137,19 +141,14 @@ class Validation:
         report = xp.stack([extent.resolved, *(xp.astype(f, extent.resolved.dtype) for f in flags)])
         lengths, accurate, clear = self.backend.to_numpy(report).tolist()
         if self.problem is None or (self.flipping is None and all(accurate + clear)):
-            return [errors.up_to(min(lengths)).pooled(xp)]
+            return [errors.up_to(min(lengths)).pooled(xp).keeping(self.keep, numbers, paths)]
 
         def member(i: int) -> Errors:
             if not accurate[i]:
                 return self._alone(numbers[i], joints.member(i), tests.member(i))
+            path = paths.member(i, lengths[i])
             if clear[i] and self.flipping is None:
-                return errors.member(i).up_to(lengths[i])
-            x, y = (
-                Scaling(each.moments.member(i), each.scale)
-                for each in (paths.scaling, paths.targets)
-            )
-            k = lengths[i]
-            path = RegressionPath(x, y, paths.vectors[i, :k, :], paths.slopes[i, :k, :])
+                return errors.member(i).up_to(lengths[i]).keeping(self.keep, [numbers[i]], path)
             return self._from_rows(numbers[i], path)
 
         return [member(i) for i in range(len(numbers))]
@@ -161,12 +160,13 @@ class Validation:
         if test is not None and self.flipping is None:
             errors = from_moments(path, test)
             if problem is None or self.backend.xp.all(errors.doubt <= _RESOLVED * errors.squares):
-                return errors
+                return errors.keeping(self.keep, [number], path)
         return self._from_rows(number, path)
 
     def _from_rows(self, number: int, path: RegressionPath) -> Errors:
         assert self.problem is not None
-        return from_rows(path, self.problem, self.folds[number].test, self.flipping, number)
+        errors = from_rows(path, self.problem, self.folds[number].test, self.flipping, number)
+        return errors.keeping(self.keep, [number], path)
 
 
 def fold_path(

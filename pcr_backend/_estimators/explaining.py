@@ -1,0 +1,161 @@
+"""How far a regressor's predictions can be trusted: diagnostics, intervals, a summary and plots."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from pcr_kernels import Array, host
+
+from .._data.reading import read_array
+from .._data.table import Table
+from .._models.diagnosis.tails import at_level, check_level
+from .._models.regression.fold_moments import FoldMoments
+from .._models.regression.model import Regression
+from .._sources.chunked import is_dask, lazy_on_dask
+from .diagnosing import Diagnosable, Diagnosis
+from .regressor import Regressor
+from .summary import Summary, summarize
+
+
+class Explainable(Regressor, Diagnosable[FoldMoments, Regression]):
+    """The methods of a regressor that judge a fit, and do not change it."""
+
+    def diagnose(
+        self,
+        X: Any,
+        y: Any = None,
+        level: float = 0.95,
+        *,
+        contributions: bool = False,
+        reference: Any = None,
+    ) -> Diagnosis:
+        """Tell whether rows are inside the model, so that their predictions can be trusted.
+
+        Parameters
+        ----------
+        X : array or data frame of shape (n, p)
+        y : array of shape (n,) or (n, targets), optional
+            A row is then also outside if a target is outside its prediction interval.
+        level : float
+        contributions : bool
+        reference : array or data frame of shape (m, p), optional
+            These three are as in `PCA.diagnose`.
+
+        Returns
+        -------
+        Diagnosis
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_diabetes
+        >>> x, y = load_diabetes(return_X_y=True, scaled=False)
+        >>> pcr.PCR().fit(x, y).diagnose([x[0], 0 * x[0]]).outside.tolist()
+        [False, True]
+        """
+        found = self._diagnose(X, level, contributions, reference)
+        if y is None:
+            return found
+        low, high = self.predict_interval(X, level)
+        measured = y if is_dask(y) else read_array(y, "y").data
+        if tuple(measured.shape) not in (tuple(low.shape), (*low.shape, 1)):
+            raise ValueError(
+                f"y has shape {tuple(measured.shape)}, but the predictions {tuple(low.shape)}."
+            )
+        output, flat = self._for_targets(self._state.output), self._state.source.y_is_1d
+        if not is_dask(measured):
+            measured = output.array(measured, output.backend.dtype_name(low))
+        measured = measured[..., 0] if measured.ndim > low.ndim else measured
+        missed = (measured < low) | (measured > high)
+        missed = missed if flat else output.backend.xp.any(missed, axis=-1)
+        return replace(found, outside=found.outside | missed, residuals=measured - self.predict(X))
+
+    def predict_interval(self, X: Any, level: float = 0.95) -> tuple[Array, Array]:
+        """Return bounds that hold the target of a new row from the same source, with this chance.
+
+        They come from the held-out errors, and widen with a row's leverage. They say nothing of a
+        row that `diagnose` finds far outside the model.
+
+        Parameters
+        ----------
+        X : array or data frame of shape (n, p)
+        level : float
+
+        Returns
+        -------
+        low, high : arrays of shape (n,) or (n, targets)
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_diabetes
+        >>> x, y = load_diabetes(return_X_y=True)
+        >>> low, high = pcr.PCR().fit(x[:300], y[:300]).predict_interval(x[300:], 0.9)
+        >>> round(float(np.mean((low < y[300:]) & (y[300:] < high))), 1)
+        0.9
+        """
+        check_level(level)
+        bounds = self._bounds(X, level)
+        return bounds[..., 0], bounds[..., 1]
+
+    @lazy_on_dask
+    def _bounds(self, X: Any, level: float) -> Array:
+        table, model, limits = self._read(X, "predict_interval"), self._model, self._state.limits
+        subspace, backend, n = (
+            model.subspace,
+            model.scaling.backend,
+            model.scaling.on_host.moments.n,
+        )
+        widths = at_level(host.put(limits.error), level)
+        if np.isnan(widths).any():
+            raise ValueError(
+                f"{model.k} components fit these {n:g} rows exactly, which leaves nothing to "
+                "measure the error by. Use fewer, or let cross-validation choose."
+            )
+        # As for least squares, the variance goes as 1 + leverage, here beside a typical row's.
+        typical = float(n + (n - 1) / n - 1 + limits.at(0.5)[0])
+        output, unit = self._for_targets(table.output), model.scaling.on_host.unit
+        table = replace(table, output=output)
+
+        def margins(rows: Table) -> Array:
+            scores = model.scorer(output.dtype)(rows)
+            with backend.guard():
+                standard = backend.put(scores) * (subspace.inverses**0.5 / float(unit or 1))
+                t2 = backend.xp.vecdot(standard, standard)[..., None]
+                stretch = ((float(n + (n - 1) / n - 1) + t2) / typical) ** 0.5
+                return output.array(stretch * backend.put(widths))
+
+        middle = self._apply(model.predictor(None, output.dtype), table)
+        margin = self._apply(margins, table)
+        bounds = output.backend.xp.stack([middle - margin, middle + margin], axis=-1)
+        return bounds[..., 0, :] if self._state.source.y_is_1d else bounds
+
+    def summary(self) -> Summary:
+        """Return the error, the coefficients with their standard errors, and the worst rows.
+
+        Returns
+        -------
+        Summary
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_diabetes
+        >>> model = pcr.PCR().fit(*load_diabetes(return_X_y=True, as_frame=True))
+        >>> print(model.summary().model)
+        PCR of 442 rows on 10 scaled columns: 7 components, by min_cv
+        """
+        self._check_unchanged()
+        state, model, choice = self._state, self._model, self.n_components
+        p, count = state.n_features, model.path.slopes.shape[1]
+        features = tuple(map(str, state.output.names or (f"x{at}" for at in range(p))))
+        targets = state.source.y_names or (
+            ("y",) if count == 1 else tuple(f"y{at}" for at in range(count))
+        )
+        kept = f"{model.k} component{'' if model.k == 1 else 's'}"
+        if model.averaged:
+            kept = f"an average over the counts, of {model.mixture.sum():.1f} components"
+        elif isinstance(choice, str):
+            kept += f", by {choice}"
+        columns = f"{p:,} {'scaled' if model.scaling.scale else 'unscaled'} column{'s' * (p > 1)}"
+        title = f"{type(self).__name__} of {self.n_samples_:,.0f} rows on {columns}: {kept}"
+        with model.scaling.backend.guard():
+            return summarize(model, title, features, targets)

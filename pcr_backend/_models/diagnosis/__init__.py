@@ -1,0 +1,1 @@
+"""Whether a row is inside a model: its distances from it, and their limits."""

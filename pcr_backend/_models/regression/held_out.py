@@ -1,0 +1,167 @@
+"""What the folds tell about one model: held-out predictions, and how its coefficients vary.
+
+A model is a mixture of the path's counts, given as how much of each component's slope it keeps.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from pcr_kernels import Array, Backend, host
+
+from ..._data.scaling import Scaling
+from ..._data.table import Table
+from ..diagnosis.tails import tail_of
+from .errors import FoldFits
+from .folds import Fold
+from .problem import Problem, Which
+
+_WORST = 5  # rows that are kept by name
+_MOST_SORTED = 1 << 16  # residuals, of which the quantiles are taken
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """One model's results. A stream has no rows, so it has only the first two."""
+
+    coefficient_se: Array  # (p, targets)
+    #: How closely each held-out residual follows the one before. For a stream, the share of the
+    #: squared error that is common to a fold's rows.
+    persistence: float
+    predictions: Array | None = None  # (rows of the input, targets), NaN if never held out
+    rmse: Array | None = None  # (targets,)
+    errors: Array | None = None  # (targets, levels), the tails of the absolute residuals
+    worst: Array | None = None  # (a few,): rows of the input, by their share of the error
+    worst_shares: Array | None = None
+    worst_residuals: Array | None = None  # (a few, targets)
+
+
+@dataclass(frozen=True, eq=False)
+class Candidates:
+    """The same for several models, until one is asked for. It holds the targets: never save it."""
+
+    mixtures: np.ndarray  # (M, K)
+    coefficient_se: np.ndarray  # (M, p, targets)
+    importance: np.ndarray  # (targets,)
+    common: np.ndarray | None = None  # (M,): a stream's `persistence`
+    predictions: np.ndarray | None = None  # (n, M, targets), of the problem's rows
+    y: np.ndarray | None = field(default=None, repr=False)
+    weights: np.ndarray | None = None
+    kept: np.ndarray | None = None  # for each of the input's rows, whether it is in the problem
+    guarded: bool = False  # whether the folds allow for like neighbours, so that none is reported
+
+    def of(self, mixture: np.ndarray) -> HeldOut | None:
+        for at in np.flatnonzero((self.mixtures == mixture).all(axis=1))[:1]:
+            if self.common is not None:
+                return HeldOut(
+                    self.coefficient_se[at], 0.0 if self.guarded else float(self.common[at])
+                )
+            return self._with_rows(at)
+        return None
+
+    def _with_rows(self, at: int) -> HeldOut:
+        assert self.predictions is not None and self.y is not None and self.kept is not None
+        own, places = self.predictions[:, at], np.flatnonzero(self.kept)
+        predictions = np.full((len(self.kept), own.shape[1]), np.nan)
+        predictions[places] = own
+        residuals, weights = self.y - own, self.weights
+        used = ~np.isnan(own[:, 0]) & (weights is None or weights > 0)
+        if not used.all():
+            residuals, places = residuals[used], places[used]
+            weights = None if weights is None else weights[used]
+        standard = residuals * np.sqrt(self.importance)
+        losses = np.vecdot(standard, standard) * (1 if weights is None else weights)
+        worst = np.argpartition(losses, -min(_WORST, len(losses)))[-_WORST:]
+        worst = worst[np.argsort(-losses[worst])]
+        some = slice(None, None, len(losses) // _MOST_SORTED * 2 + 1)
+        tails = [
+            tail_of(each, weights if weights is None else weights[some])
+            for each in np.abs(residuals[some]).T
+        ]
+        standard -= standard.mean(axis=0)
+        persistence = np.vdot(standard[1:], standard[:-1]) / (np.vdot(standard, standard) + 1e-300)
+        return HeldOut(
+            self.coefficient_se[at],
+            0.0 if self.guarded else float(persistence),
+            predictions,
+            np.sqrt(np.average(residuals**2, axis=0, weights=weights)),
+            np.array(tails),
+            places[worst],
+            losses[worst] / (losses.sum() + 1e-300),
+            residuals[worst],
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class FoldModels:
+    """The M mixtures of some folds' paths, as maps of rows less the mean of all the rows."""
+
+    numbers: list[int]
+    coefficients: Array  # (folds, p, M * targets)
+    intercepts: Array  # (folds, 1, M * targets), less the mean of all the targets
+    filled: Table | None
+
+    @classmethod
+    def of(cls, backend: Backend, fits: FoldFits, mixtures: np.ndarray) -> "FoldModels":
+        xp, (folds, k, targets) = backend.xp, fits.slopes.shape
+        k = min(k, mixtures.shape[1])
+        slopes = fits.slopes[:, :k, None, :] * backend.put(mixtures.T[:k, :, None])
+        slopes = xp.reshape(slopes, (folds, k, len(mixtures) * targets))
+        coefficients = fits.directions[:, :k, :].mT @ slopes
+        means = xp.tile(fits.y_gap[:, None, :], (1, 1, len(mixtures)))
+        return cls(
+            fits.numbers, coefficients, means - fits.x_gap[:, None, :] @ coefficients, fits.filled
+        )
+
+
+def predictions_of(
+    models: Sequence[FoldModels], problem: Problem, folds: Sequence[Fold], scaling: Scaling
+) -> np.ndarray:
+    """Return (n, M * targets), less the targets' mean: NaN, or the mean where a row is held out."""
+    backend, (n, p) = problem.x.backend, problem.x.shape
+    nearest, rest = (each[None, :] for each in scaling.centring("float64"))
+    # Where the mean is near zero, it comes off after the product, which saves a copy of the rows.
+    near = bool(scaling.on_host.is_near_zero.all()) and not problem.x.outruns_float64
+    rest = nearest + rest if near else rest
+    places: list[Which] = []
+    parts = []
+    for model in models:
+        biases = model.intercepts - rest @ model.coefficients
+        for at, number in enumerate(model.numbers):
+            test, coefficients = folds[number].test, model.coefficients[at, ...]
+            cuts = problem.cuts(test, max(backend.block_rows(p, "float64"), 256))
+            pairs = ((cut, problem.x.rows(cut)) for cut in cuts)
+            for cut, rows in pairs if model.filled is None else [(test, model.filled)]:
+                shift, bias = None if near else nearest, biases[at, ...]
+                if rows.storage.is_dense:  # with no check, which would wait for the device
+                    block = (
+                        backend.put(rows.data)
+                        if near
+                        else backend.shifted(rows.data, shift, "float64")
+                    )
+                    parts.append(block @ coefficients + bias)
+                else:
+                    parts.append(rows.storage.project(shift, coefficients, bias, "float64")[0])
+                places.append(cut)
+    values = backend.to_numpy(backend.xp.concat(parts))
+    rows_held = np.concat(
+        [np.arange(*at.indices(n)) if isinstance(at, slice) else at for at in places]
+    )
+    totals, times = np.zeros((n, values.shape[1])), np.bincount(rows_held, minlength=n)[:, None]
+    if times.max() == 1:
+        totals[rows_held] = values
+    else:
+        np.add.at(totals, rows_held, values)
+    return totals if (times == 1).all() else totals / np.where(times, times, np.nan)
+
+
+def standard_errors(backend: Backend, coefficients: Array, share: float) -> np.ndarray:
+    """Return the jackknife's standard errors, from the folds' coefficients (folds, p, ...).
+
+    ``share`` is the variance of the whole fit over the expected sum of the folds' squared gaps.
+    """
+    xp = backend.xp
+    gaps = coefficients - xp.mean(coefficients, axis=0)
+    size = xp.max(xp.abs(gaps), axis=0) + 1e-300  # their squares may be past float64
+    return host.put(size * xp.sqrt(share * xp.sum((gaps / size) ** 2, axis=0)))
