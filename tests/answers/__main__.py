@@ -1,10 +1,6 @@
 """``python -m tests.answers``: ask the other programs about the simulated tables again."""
 
-import json
-import subprocess
-import tempfile
 from importlib.metadata import version
-from pathlib import Path
 
 import numpy as np
 from optht import optht
@@ -12,19 +8,13 @@ from screenot.ScreeNOT import adaptiveHardThresholding
 from sklearn.decomposition import PCA
 from statsmodels.multivariate.pca import PCA as FactorPCA
 
-from . import tables
-
-HERE = Path(__file__).parent
+from . import rotations_and_pls, tables
+from .asking import HERE, folds, layout, run_r
 
 
 def ask_r(x, y, matrices):
-    folds = [i for i, rows in enumerate(np.array_split(x, 10)) for _ in rows]  # as KFold(10)
     given = {"x": x.tolist(), "y": y if y is None else y.tolist()}
-    with tempfile.TemporaryDirectory() as folder:
-        question, answer = Path(folder, "in.json"), Path(folder, "out.json")
-        question.write_text(json.dumps(given | {"folds": folds, "matrices": matrices}))
-        subprocess.run(["Rscript", HERE / "ask.R", question, answer], check=True)
-        return json.loads(answer.read_text())
+    return run_r("ask.R", given | {"folds": folds(x), "matrices": matrices})
 
 
 def ask_python(z):
@@ -57,15 +47,6 @@ def ask_python(z):
     return rules
 
 
-def layout(value, depth=3, indent=""):
-    """JSON with a line for each rule, which keeps both the file and its diffs short."""
-    if not isinstance(value, dict) or not depth or "k" in value or value.keys() == {"status"}:
-        return json.dumps(value)
-    inner = indent + " "
-    lines = [f'{inner}"{key}": {layout(each, depth - 1, inner)}' for key, each in value.items()]
-    return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
-
-
 def main():
     for name, table in tables.SIMULATED.items():
         given = table is tables.battery_matrix
@@ -83,6 +64,7 @@ def main():
             z = (x - x.mean(0)) / (x.std(0, ddof=1) if matrix == "correlation" else 1)
             answers["rules"][matrix] |= ask_python(z)
         (HERE / f"{name}.json").write_text(layout(answers) + "\n")
+    rotations_and_pls.main()
 
 
 if __name__ == "__main__":

@@ -58,6 +58,14 @@ def battery_matrix():
     return np.corrcoef(battery()[0].T), None
 
 
+def three_targets(x, y):
+    """``y`` and two more targets of about its spread, each a noisy mix of the columns."""
+    rng, z = np.random.default_rng(5), (x - x.mean(0)) / x.std(0)
+    mixes = z @ rng.standard_normal((x.shape[1], 2))
+    mixes = mixes / mixes.std(0) + rng.normal(0, 0.3, mixes.shape)
+    return np.c_[y, (y.std() * mixes * [0.5, 1.5] + [10, -20]).round(3)]
+
+
 SIMULATED = {each.__name__: each for each in (spectra, abundances, trends, survey, battery_matrix)}
 SHIPPED = {
     "wine": partial(scikit_learn, "wine"),
