@@ -14,11 +14,15 @@ from ._data.reading import read_array, read_table
 from ._data.sample import RowSample
 from ._data.scaling import Scaling
 from ._data.table import check_like
+from ._rotation.components import Rotated
+from ._rotation.methods import Method
+from ._rotation.result import Rotation
 from ._solvers import strategy
 from ._solvers.borrowed import Borrowed
 from ._solvers.decomposition import Decomposition
 from ._solvers.precomputed import from_covariance, from_eigenvalues
 from ._solvers.stored import StoredBasis, stored
+from ._solvers.whitening import Whitening
 from ._sources.intake import Intake
 from ._sources.missing import Imputer, apply, imputer_from_moments
 from ._sources.pca_source import ToMoments, open_source
@@ -245,7 +249,13 @@ class Spectrum:
         with eig.backend.guard():
             return eig.output.array(eig.vectors(self._count(k)))
 
-    def loadings(self, k: int | None = None, *, kind: LoadingsKind = "eigenvectors") -> Any:
+    def loadings(
+        self,
+        k: int | None = None,
+        *,
+        kind: LoadingsKind = "eigenvectors",
+        rotation: Method | None = None,
+    ) -> Any:
         """Return the leading components as columns.
 
         Parameters
@@ -254,6 +264,10 @@ class Spectrum:
             How many of the leading components. By default all that were computed.
         kind : {"eigenvectors", "correlations"}
             Each component's weights, or its correlation with each column.
+        rotation : {None, "varimax", "promax", "oblimin"}
+            Describe the components of `rotate`. "correlations" then gives its ``loadings``, which
+            under promax and oblimin are the pattern. "eigenvectors" gives the weights of the same
+            components, at unit length: they are no longer eigenvectors, nor orthogonal.
 
         Returns
         -------
@@ -268,12 +282,47 @@ class Spectrum:
         if kind not in ("eigenvectors", "correlations"):
             raise ValueError(f"kind={kind!r} is unknown. Use 'eigenvectors' or 'correlations'.")
         eig, k = self._decomposition, self._count(k)
+        if rotation is not None:
+            rotated = Rotated.of(eig, k, rotation)
+            return rotated.loadings() if kind == "correlations" else rotated.weights()
         with eig.backend.guard():
             loadings = eig.backend.put(eig.vectors(k)).mT
             if kind == "correlations" and eig.scaling is not None:
                 variances = eig.xp.where(eig.scaling.variances > 0, eig.scaling.variances, 1.0)
                 loadings = loadings * eig.xp.sqrt(eig.values[..., None, :k] / variances[..., None])
             return eig.output.table(loadings, [f"pca{index}" for index in range(k)])
+
+    def rotate(self, k: int, rotation: Method = "varimax") -> Rotation:
+        """Rotate the leading components, so that each column loads on few of them.
+
+        What is rotated is the columns' correlations with the components, even in an unscaled
+        fit. The answer is the best from several fixed starts. A stack is refused.
+
+        Parameters
+        ----------
+        k : int
+            How many of the leading components. One alone is left as it is, and so are those
+            with no variance.
+        rotation : {"varimax", "promax", "oblimin"}
+            Varimax keeps the components uncorrelated. The other two let them correlate.
+
+        Returns
+        -------
+        Rotation
+            Print it for the sorted loadings and the communalities.
+
+        Examples
+        --------
+        >>> r = [[1, 0.8, 0.2, 0.2], [0.8, 1, 0.2, 0.2], [0.2, 0.2, 1, 0.6], [0.2, 0.2, 0.6, 1]]
+        >>> pcr.Spectrum.from_covariance(r, n_samples=100).rotate(2).loadings.T.round(2)
+        array([[0.94, 0.94, 0.11, 0.11],
+               [0.11, 0.11, 0.89, 0.89]])
+        """
+        return Rotated.of(self._decomposition, self._count(k), rotation).result(Whitening())
+
+    def _rotate(self, k: int, rotation: Method, whitening: Whitening) -> Rotation:
+        """`rotate`, for a model whose scores may be whitened."""
+        return Rotated.of(self._decomposition, self._count(k), rotation).result(whitening)
 
     def scores(
         self, x: Any, /, k: int | None = None, *, missing: Missing = "error", device: Any = None

@@ -1,0 +1,1 @@
+"""Rotations of the leading components towards simple structure."""
