@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from ._estimators.pls import PLS
     from ._estimators.saving import load, save
     from ._estimators.summary import Summary
+    from ._rotation.result import Rotation
     from ._spectrum import Spectrum, spectrum
     from .report import Report, retain
 
@@ -22,6 +23,7 @@ __all__ = [
     "PLS",
     "Diagnosis",
     "Report",
+    "Rotation",
     "Spectrum",
     "Summary",
     "load",
@@ -45,6 +47,7 @@ _MODULES = {
     "save": "_estimators.saving",
     "Report": "report",
     "retain": "report",
+    "Rotation": "_rotation.result",
     "Spectrum": "_spectrum",
     "spectrum": "_spectrum",
     "with_names": "_data.named",

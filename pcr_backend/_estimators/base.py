@@ -112,7 +112,8 @@ class Estimator(BaseEstimator, Generic[Source, Model]):
         if state.solved is None:
             as_fitted = copy(self)
             as_fitted.__dict__.update(state.params)
-            state = as_fitted._defer(state.source)._state
+            limits, state = state.known_limits, as_fitted._defer(state.source)._state
+            state.known_limits = limits
         self.__dict__["_state"] = state
 
     def __getstate__(self) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from pcr_kernels import Array, host
 from .._data.moments import degrees_of_freedom
 from .._data.reading import read_table
 from .._data.table import Table, check_like
-from .._models.diagnosis.limits import Limits, from_new_rows
+from .._models.diagnosis.limits import Limits, from_distances
 from .._models.diagnosis.tails import check_level
 from .._sources.chunked import is_dask, lazy_on_dask
 from .base import Estimator
@@ -82,7 +82,7 @@ class Diagnosis:
         >>> "T²" in pcr.PCA(2).fit(x).diagnose(x).plot().get_xlabel()
         True
         """
-        from .._plots.distances import plot_distances
+        from .._plots import plot_distances
 
         if self.t2.ndim != 1:
             raise ValueError("A plot shows one table, but these rows are a stack of them.")
@@ -130,7 +130,7 @@ class Diagnosable(Estimator[Source, Model]):
         """What turns Q from the analysed matrix's scale to the user's: shape (...)."""
         unit = self._state.model.scaling.on_host.unit
         with np.errstate(over="ignore"):
-            return np.float64(1) if unit is None else unit * unit
+            return np.ones(()) if unit is None else unit * unit
 
     @lazy_on_dask
     def _distances(self, X: Any, by_column: bool = False) -> Array:
@@ -157,4 +157,4 @@ class Diagnosable(Estimator[Source, Model]):
         t2, q = distances[..., 0], distances[..., 1] / self._q_unit[..., None]
         if np.isfinite(t2).sum(axis=-1).min() < 2:
             raise ValueError("reference needs at least 2 complete rows, and hundreds are better.")
-        return from_new_rows(self._state.model.subspace, t2, q)
+        return from_distances(self._state.model.subspace, t2, q, 1.0 * np.isfinite(t2), "reference")

@@ -1,7 +1,8 @@
 """How far a regressor's predictions can be trusted: diagnostics, intervals, a summary and plots."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -14,11 +15,16 @@ from .._models.regression.fold_moments import FoldMoments
 from .._models.regression.model import Regression
 from .._sources.chunked import is_dask, lazy_on_dask
 from .diagnosing import Diagnosable, Diagnosis
+from .drawing import COMPONENT_KINDS, Drawable, check_kind
 from .regressor import Regressor
 from .summary import Summary, summarize
 
+_Kind = Literal["curve", "predictions", "coefficients", "loadings", "scores", "biplot"]
 
-class Explainable(Regressor, Diagnosable[FoldMoments, Regression]):
+
+class Explainable(
+    Regressor, Diagnosable[FoldMoments, Regression], Drawable[FoldMoments, Regression]
+):
     """The methods of a regressor that judge a fit, and do not change it."""
 
     def diagnose(
@@ -159,3 +165,95 @@ class Explainable(Regressor, Diagnosable[FoldMoments, Regression]):
         title = f"{type(self).__name__} of {self.n_samples_:,.0f} rows on {columns}: {kept}"
         with model.scaling.backend.guard():
             return summarize(model, title, features, targets)
+
+    def plot(
+        self,
+        ax: Any = None,
+        *,
+        kind: _Kind = "curve",
+        X: Any = None,
+        y: Any = None,
+        groups: Any = None,
+        components: Sequence[int] | None = None,
+    ) -> Any:
+        """Draw the cross-validated curve, or another view of the model. This needs matplotlib.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            By default those of a new figure.
+        kind : {"curve", "predictions", "coefficients", "loadings", "scores", "biplot"}
+            For several targets the curve is R², since their errors may be in different units.
+            "predictions" draws them against ``y``, with the residuals. Coefficients are
+            standardized, or in the input's units and as lines if the columns are a spectrum.
+        X : array or data frame of shape (n, p), optional
+            The rows to predict or to score. Without it, the predictions are ``cv_predictions_``.
+        y : array of shape (n,) or (n, targets), optional
+            The measured targets of ``X``, or else of the fitted rows.
+        groups : sequence of n labels or numbers, optional
+        components : pair of int, optional
+            These two, and the last three kinds, are as in `PCA.plot`.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_diabetes
+        >>> x, y = load_diabetes(return_X_y=True)
+        >>> model = pcr.PCR().fit(x, y)
+        >>> model.plot().get_ylabel(), model.plot(kind="predictions", y=y).get_ylabel()
+        ('Cross-validated RMSE', 'Predicted when held out')
+        """
+        check_kind(kind, ("curve", "predictions", "coefficients", *COMPONENT_KINDS))
+        if kind == "curve":
+            return self._plot_curve(ax)
+        if kind == "predictions":
+            return self._plot_predictions(ax, X, y)
+        if kind == "coefficients":
+            return self._plot_coefficients(ax)
+        return self._plot_components(ax, kind, X, groups, components)
+
+    def _plot_curve(self, ax: Any) -> Any:
+        from .._plots import plot_curve
+
+        curve, model = self._curve, self._model
+        if curve.target_rmse.shape[1] == 1:
+            measure, values, se = "RMSE", curve.rmse, curve.rmse_se
+        else:
+            measure, values, se = "R²", curve.r2, curve.r2_se
+        weights = host.put(curve.weights) if model.averaged else None
+        return plot_curve(
+            measure, host.put(values), host.put(se), curve.choices, model.k, ax, weights=weights
+        )
+
+    def _plot_predictions(self, ax: Any, X: Any, y: Any) -> Any:
+        from .._plots import plot_predictions
+
+        if y is None:
+            raise ValueError("kind='predictions' needs the measured targets: pass y.")
+        measured, names = host.put(read_array(y, "y").data), self._state.source.y_names
+        if X is None:
+            held_out, measure = host.put(self.cv_predictions_), "Predicted when held out"
+            return plot_predictions(measured, held_out, target_names=names, measure=measure, ax=ax)
+        predicted, (low, high) = host.put(self.predict(X)), map(host.put, self.predict_interval(X))
+        return plot_predictions(measured, predicted, (low, high), target_names=names, ax=ax)
+
+    def _plot_coefficients(self, ax: Any) -> Any:
+        from .._plots import is_spectrum, plot_coefficients
+
+        summary, names, path = self.summary(), self._state.output.names, self._model.path
+        # The coefficients of a spectrum can be rough, but its means are not.
+        lines = is_spectrum(path.scaling.on_host.mean, names)
+        x, y = path.scaling.on_host.deviation, path.targets.on_host.deviation[:, None]
+        units = 1.0 if lines else x / y
+        return plot_coefficients(
+            summary.coef * units,
+            names,
+            None if np.isnan(summary.coef_se).all() else summary.coef_se * units,
+            target_names=summary.targets,
+            measure="Coefficient" if lines else "Standardized coefficient",
+            lines=lines,
+            ax=ax,
+        )

@@ -1,9 +1,9 @@
 """The PCA estimator."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, OneToOneFeatureMixin, TransformerMixin
@@ -19,6 +19,8 @@ from .._data.table import Table, check_like
 from .._models import ppca
 from .._models.projection import Projection
 from .._models.selection import check_streamable, choose, fixed_count, read_choice, wanted_sample
+from .._rotation.methods import Method
+from .._rotation.result import Rotation
 from .._solvers import strategy
 from .._solvers.decomposition import Decomposition
 from .._solvers.whitening import Whiten, Whitening
@@ -31,6 +33,7 @@ from .._spectrum import LoadingsKind, Missing, Solver, Spectrum, complete_spectr
 from ..rules import DEFAULT, NComponents
 from .base import Decomposing, Estimator, fitted
 from .diagnosing import Diagnosable, Diagnosis
+from .drawing import COMPONENT_KINDS, Drawable, check_kind
 from .shipping import Shippable
 from .state import Fitted, warn
 
@@ -39,6 +42,7 @@ class PCA(
     TransformerMixin,
     Shippable[RunningMoments, Projection],
     Diagnosable[RunningMoments, Projection],
+    Drawable[RunningMoments, Projection],
     Decomposing[RunningMoments, Projection],
 ):
     """Principal component analysis that can choose its own number of components.
@@ -553,13 +557,17 @@ class PCA(
         naming = OneToOneFeatureMixin if self.whiten == "zca" else ClassNamePrefixFeaturesOutMixin
         return naming.get_feature_names_out(self, input_features)
 
-    def loadings(self, *, kind: LoadingsKind = "eigenvectors") -> Any:
+    def loadings(
+        self, *, kind: LoadingsKind = "eigenvectors", rotation: Method | None = None
+    ) -> Any:
         """Return the components as columns.
 
         Parameters
         ----------
         kind : {"eigenvectors", "correlations"}
             Each component's weights, or its correlation with each column.
+        rotation : {None, "varimax", "promax", "oblimin"}
+            Describe the components of `rotate` instead. See `Spectrum.loadings`.
 
         Returns
         -------
@@ -571,7 +579,68 @@ class PCA(
         >>> pcr.PCA(1).fit([[3.0, 4.0], [0.0, 0.0], [-3.0, -4.0]]).loadings().T
         array([[0.6, 0.8]])
         """
-        return self.spectrum_.loadings(self._model.k, kind=kind)
+        return self.spectrum_.loadings(self._model.k, kind=kind, rotation=rotation)
+
+    def rotate(self, rotation: Method = "varimax") -> Rotation:
+        """Rotate the kept components, so that each column loads on few. The model is unchanged.
+
+        Parameters
+        ----------
+        rotation : {"varimax", "promax", "oblimin"}
+            Varimax keeps the components uncorrelated. The other two let them correlate.
+
+        Returns
+        -------
+        Rotation
+            Print it for the sorted loadings and the communalities.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_wine
+        >>> pcr.PCA(3, scale=True).fit(load_wine().data).rotate().communalities[:3].round(2)
+        array([0.74, 0.42, 0.82])
+        """
+        return self.spectrum_._rotate(self._model.k, rotation, self._model.whitening)
+
+    def plot(
+        self,
+        ax: Any = None,
+        *,
+        kind: Literal["loadings", "scores", "biplot"] = "loadings",
+        X: Any = None,
+        groups: Any = None,
+        components: Sequence[int] | None = None,
+    ) -> Any:
+        """Draw the loadings, or the scores of some rows. This needs matplotlib.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            By default those of a new figure.
+        kind : {"loadings", "scores", "biplot"}
+            Loadings are lines if the columns are a spectrum. A biplot adds the columns to the
+            scores, as arrows.
+        X : array or data frame of shape (n, p), optional
+            The rows, for the last two kinds.
+        groups : sequence of n labels or numbers, optional
+            What colours the rows.
+        components : pair of int, optional
+            Which to draw the scores of, from 0. By default the first two.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_wine
+        >>> x, cultivar = load_wine(return_X_y=True)
+        >>> pcr.PCA(scale=True).fit(x).plot(kind="scores", X=x, groups=cultivar).get_xlabel()
+        'Component 1 (36.2% of the variance)'
+        """
+        check_kind(kind, COMPONENT_KINDS)
+        self._check_unchanged()
+        return self._plot_components(ax, kind, X, groups, components)
 
     @fitted
     def n_components_(self) -> Array:

@@ -406,7 +406,7 @@ class Regressor(
     @fitted
     def cv_predictions_(self) -> Array:
         """Shape (n,) or (n, targets): each row's held-out prediction, or NaN if it has none."""
-        held_out = self._curve and self._model.held_out
+        held_out = self._model.held_out if self._curve else None
         if held_out is None or held_out.predictions is None:
             raise AttributeError(
                 "This model has no held-out predictions. A stream and a compact model keep no "

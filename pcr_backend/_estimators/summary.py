@@ -32,7 +32,7 @@ class Summary:
     train_rmse, cv_rmse, cv_r2 : arrays of shape (targets,)
         The last two are NaN where no folds were run.
     worst_rows, worst_shares : arrays of shape (m,)
-        The few rows, from 0, with the largest shares of the held-out squared error. A stream has none.
+        The rows, from 0, with the most of the held-out squared error. A stream has none.
     worst_residuals : array of shape (m, targets)
     notes : tuple of str
 
@@ -115,7 +115,7 @@ def summarize(
         se = np.hypot.reduce(lengths, axis=0, initial=0)[:, None] * spread
     if not mixture.any():
         notes += (
-            "No component predicts held-out rows better than the mean does, so the model is a constant.",
+            "The model is a constant: no component predicts held-out rows better than the mean.",
         )
     rows, shares, residuals = np.empty(0, int), np.empty(0), np.empty((0, len(targets)))
     if held_out is not None and held_out.worst is not None:

@@ -6,14 +6,23 @@ import numpy as np
 
 from pcr_kernels import host
 
-from .._data.sample import RowSample
+from .._data.output import OutputSpec
+from .._data.sample import Rows, RowSample
+from .._data.table import Table
 from .._solvers.resolution import highest_rank
-from .diagnosis.limits import Limits, from_normal_theory, from_sample
+from .._solvers.whitening import Whitening
+from .diagnosis.limits import Limits, from_distances, from_normal_theory, from_sample
+from .diagnosis.subspace import Subspace
 from .projection import Projection
 from .regression.intervals import error_tails
 from .regression.model import Regression
+from .regression.path import Training
+from .regression.pls import PartialLeastSquares
+from .regression.problem import Problem
 
 _FEWEST_ROWS = 8  # with any weight, for a sample to say more than normal theory
+_FEW_ROWS_A_COLUMN = 10
+_FOLDS = 20  # of a table that is whole in the sample
 
 
 def limits_of(model: Projection | Regression, reference: RowSample | None) -> Limits:
@@ -24,12 +33,52 @@ def limits_of(model: Projection | Regression, reference: RowSample | None) -> Li
                 np.ones(len(sample.keys)) if sample.weights is None else sample.weights[..., 0]
             )
             sample = sample if np.count_nonzero(weights, -1).min() >= _FEWEST_ROWS else None
-        if sample is None:
+        if reference is None or sample is None:
             limits = from_normal_theory(model.subspace, _residual_eigenvalues(model))
+        elif len(sample.keys) == reference.seen and _bends_to_its_rows(model, sample):
+            limits = from_distances(model.subspace, *_held_out(model, sample), "sample")
         else:
             limits = from_sample(model.subspace, sample)
-        is_regression = isinstance(model, Regression)
-        return replace(limits, error=error_tails(model, sample)) if is_regression else limits
+        if isinstance(model, Regression):
+            return replace(limits, error=error_tails(model, sample))
+        return limits
+
+
+def _bends_to_its_rows(model: Projection | Regression, sample: Rows) -> bool:
+    """Whether one row can turn the components too far for a formula to tell by how much."""
+    n, p = sample.x.shape[-2:]
+    is_pls = not model.subspace.is_principal  # whose components also follow the row's target
+    return sample.x.ndim == 2 and (is_pls or n < _FEW_ROWS_A_COLUMN * p)
+
+
+def _held_out(
+    model: Projection | Regression, sample: Rows
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return T², Q and the weight of each of a whole table's rows, under a fit without it."""
+    scaling, k = model.scaling.on_host, int(np.count_nonzero(model.subspace.on_host.variances))
+    output = OutputSpec(host, "float64")
+    weights = np.ones(len(sample.x)) if sample.weights is None else sample.weights[:, 0]
+    used, center = np.flatnonzero(weights > 0), scaling.moments.is_centred
+    table = Table(sample.x, host, output, scaling.moments.eps, center=center)
+    table = table if sample.weights is None else replace(table, weights=weights)
+    distances = np.full((len(weights), 2), np.nan)
+    for fold in range(min(_FOLDS, len(used))):  # the sample's order is random
+        test = used[fold::_FOLDS]
+        train = np.setdiff1d(used, test)
+        rows, count = table.rows(train), min(k, len(train))
+        if not model.subspace.is_principal:
+            problem = Problem(rows, sample.y[train])  # type: ignore[index]
+            joint = None if problem.wide else problem.moments([slice(None)])[0]
+            training = Training.of(joint, problem, rows.shape[1], scaling.scale)
+            subspace = PartialLeastSquares(count).fit(training).subspace(count)
+        else:
+            fit = Projection.fit(rows, max(count, 1), scale=scaling.scale, whitening=Whitening())
+            vectors = fit.vectors[:count]
+            subspace = Subspace(fit.scaling, vectors, vectors, fit.values[:count])
+        distances[test] = subspace.distances(table.rows(test))
+        own, whole = (1 if each.unit is None else each.unit for each in (subspace.scaling, scaling))
+        distances[test, 1] *= (own / whole) ** 2
+    return distances[:, 0], distances[:, 1], weights
 
 
 def _residual_eigenvalues(model: Projection | Regression) -> np.ndarray:

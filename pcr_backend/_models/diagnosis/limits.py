@@ -63,7 +63,7 @@ def from_sample(subspace: Subspace, sample: Rows) -> Limits:
         own = (residuals + scores @ local.loadings) ** 2 * _pull(local)[..., None]
         stretch = ((dof - 1) / dof)[..., None] / (1 - own).clip(min=0.1)
         left_out *= np.vecdot(residuals**2, stretch) / np.where(q > 0, q, 1.0)
-    return _limits(local, t2, left_out, weights, "sample")
+    return from_distances(local, t2, left_out, weights, "sample")
 
 
 def from_normal_theory(subspace: Subspace, left: np.ndarray) -> Limits:
@@ -92,12 +92,7 @@ def from_normal_theory(subspace: Subspace, left: np.ndarray) -> Limits:
     t2, q = _left_out(local, _Placed(scores, q, third / np.where(q > 0, q, 1.0)))
     if local.scaling.scale:  # the mean of one over a chi-squared variance
         q *= (dof - 1) / (dof - 3).clip(min=1)
-    return _limits(local, t2, q, np.ones_like(q), "normal")
-
-
-def from_new_rows(subspace: Subspace, t2: np.ndarray, q: np.ndarray) -> Limits:
-    """Return the limits that these distances, of rows that the fit never saw, give directly."""
-    return _limits(subspace.on_host, t2, q, np.isfinite(t2 + q) * 1.0, "reference")
+    return from_distances(local, t2, q, np.ones_like(q), "normal")
 
 
 def _pull(local: Subspace) -> np.ndarray:
@@ -124,7 +119,8 @@ def _left_out(local: Subspace, rows: _Placed) -> tuple[np.ndarray, np.ndarray]:
     # The other rows span one direction fewer, so a model of all the directions loses its last.
     last = (np.arange(values.shape[-1]) == dof - 1)[..., None, :]
     own, kept = own + np.vecdot(kept, last), kept * ~last
-    along = np.where(last.any(-1), 1.0, along.clip(1e-20, 1.0))
+    # Components that are not principal ones do not turn toward the residuals of most variance.
+    along = np.where(last.any(-1), 1.0, (along * local.is_principal).clip(1e-20, 1.0))
     own, gaps = own.clip(min=1e-40), values - along[..., None]
     drop = own + kept.sum(-1)  # how far the root is below `along`, from a bound on it
     for _ in range(_STEPS):
@@ -146,15 +142,17 @@ def _left_out(local: Subspace, rows: _Placed) -> tuple[np.ndarray, np.ndarray]:
     return t2 * n * (dof - 1) / dof, least * n / total(2, False)
 
 
-def _limits(
-    local: Subspace, t2: np.ndarray, q: np.ndarray, weights: np.ndarray, source: str
+def from_distances(
+    subspace: Subspace, t2: np.ndarray, q: np.ndarray, weights: np.ndarray, source: str
 ) -> Limits:
+    """Return the limits that the distances (..., m) of rows that a fit never saw give."""
+
     def tails(values: np.ndarray) -> np.ndarray:
         each = [tail_of(values[at], weights[at]) for at in np.ndindex(values.shape[:-1])]
         return np.reshape(each, (*values.shape[:-1], -1))
 
     # Where the components leave nothing, Q is rounding alone, and no row is outside for that.
-    scaling, single = local.scaling, local.scaling.moments.output.dtype == "float32"
-    share = 100 * scaling.rounding + (1e-9 if single else 1e-20)
+    scaling = subspace.scaling.on_host
+    share = 100 * scaling.rounding + (1e-9 if scaling.moments.output.dtype == "float32" else 1e-20)
     floor = np.vecdot(share, scaling.variances)[..., None]
     return Limits(tails(t2), np.maximum(tails(q), floor), source)

@@ -26,11 +26,13 @@ class Subspace:
     directions: Array  # (..., k, p)
     loadings: Array  # (..., k, p)
     variances: Array  # (..., k), of the scores, which are uncorrelated. 0 where there is no score.
+    is_principal: bool = True
 
     @cached_property
     def on_host(self) -> "Subspace":
-        arrays = (host.put(x) for x in (self.directions, self.loadings, self.variances))
-        return Subspace(self.scaling.on_host, *arrays)
+        directions, variances = host.put(self.directions), host.put(self.variances)
+        loadings = directions if self.is_principal else host.put(self.loadings)
+        return Subspace(self.scaling.on_host, directions, loadings, variances, self.is_principal)
 
     @cached_property
     def inverses(self) -> Array:

@@ -9,7 +9,7 @@ from .model import Regression
 
 _LEAST_SHARE = 0.25  # of the squared error, for one row to be named
 _CHANCE = 1e-4  # of so large a share among normal errors
-_LEAST_PERSISTENCE, _STANDARD_ERRORS = 0.4, 4
+_LEAST_PERSISTENCE, _STANDARD_ERRORS = 0.3, 3.5
 _ROUNDING = 1e-10  # an unexplained share of the variance that is too small to judge
 
 
@@ -30,8 +30,8 @@ def cautions(model: Regression) -> tuple[str, ...]:
                 f"{subject} {shares[large].sum():.0%} of the cross-validated squared error, and so "
                 "can decide the model. Check for a mistyped value. Rows count from 0."
             )
-    # By chance, a stream's ten folds have 10 / n in common, and a correlation is 1 / root n.
-    if held_out.persistence > max(_LEAST_PERSISTENCE, _STANDARD_ERRORS / np.sqrt(n)):
+    # For runs of two rows, the worst case, the standard error of the persistence is root (2 / n).
+    if held_out.persistence > max(_LEAST_PERSISTENCE, _STANDARD_ERRORS * np.sqrt(2 / n)):
         notes.append(
             "The order of the rows drives the result: neighbouring rows have like errors, so the "
             "cross-validated error and the intervals may be far off. Use cv='forward' for a time "

@@ -13,9 +13,9 @@ from .problem import Problem
 
 METHODS = ("min_cv", "one_sigma", "randomization", "average")
 _LEVEL = 0.01  # of the randomization test
-# The likelihood would weigh a count by its mean squared error to the power -n / 2. The curve is
-# itself noisy, so the average takes this power of that.
-_TEMPER = 0.25
+# The likelihood would weigh a count by its RMSE to the power -n. The curve is noisy itself, and the
+# counts' errors partly cancel, so the average takes an eighth of that power, and 2 at least.
+_TEMPER, _LEAST_POWER = 1 / 8, 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +42,7 @@ class Curve:
         return (np.arange(self.rmse.shape[0] - 1) < model).astype(float)
 
     @classmethod
-    def of(cls, backend: Backend, errors: Errors, targets: Scaling) -> "Curve":
+    def of(cls, backend: Backend, errors: Errors, targets: Scaling, is_pls: bool) -> "Curve":
         """Choose k on the squared errors of these targets, each in units of its variance."""
         xp, count, importance = backend.xp, errors.count, importance_of(targets)
         # Small weights only say which rows matter more, so each unit of them is several samples.
@@ -62,7 +62,9 @@ class Curve:
         )
         best = int(np.argmax(ratios <= 1))
         choices = {"min_cv": best, "one_sigma": int(np.argmax(lower <= 1))}
-        weights = np.exp(-_TEMPER * samples * np.log(ratios.clip(min=1)))
+        weights = ratios.clip(min=1) ** -max(_TEMPER * float(samples), _LEAST_POWER)
+        if is_pls:  # whose late counts are all near least squares, and would outvote the others
+            weights /= np.arange(1, len(weights) + 1)
         if errors.flips is not None:
             total = errors.squares @ importance[:, None] * xp.sqrt(samples_per_weight)
             as_large = errors.flips - errors.flips[best, :] >= total - total[best, :]

@@ -12,12 +12,11 @@ from ..._data.moments import Moments
 from ..._data.scaling import Scaling
 from ..._data.table import Table
 from .curve import Curve, importance_of
-from .errors import Errors, FoldFits, Keeper, gap_between
+from .errors import Errors, FoldFits, Keeper
 from .folds import Fold, forward_tests, jackknife_share
-from .held_out import Candidates, FoldModels, predictions_of, standard_errors
+from .held_out import Candidates, FoldModels, persistence, predictions_of, standard_errors
 from .path import RegressionPath
-from .problem import Problem, split
-from .stacks import stack, totals
+from .problem import Problem
 
 _KEPT_BYTES = 1 << 28  # of the folds' paths. Past that, the folds are fitted again once k is known.
 _EVERY_COUNT = 1 << 18  # cells. While its results are fewer, every count on the path has them.
@@ -43,7 +42,7 @@ class Evidence:
     forward: bool = False
 
     def errors(self, length: int) -> Errors:
-        """Return the errors along a path of this length, with its folds' paths if they are small."""
+        """Return the errors along a path of this length, with the folds' paths if they fit."""
         size = 8 * len(self.folds or self.held) * length * self.scaling.varies.shape[0]
         affordable = size < 1 << 24 or size < min(
             _KEPT_BYTES, self.scaling.backend.free_bytes() / 8
@@ -65,7 +64,7 @@ class Evidence:
         se = standard_errors(backend, coefficients, self._share()).reshape(-1, *shape)
         result = Candidates(mixtures, se.swapaxes(0, 1), importance_of(targets))
         if self.problem is None:
-            return replace(result, common=self._common(models, curve, mixtures))
+            return replace(result, persistence=self._persistence(models, curve, mixtures))
         predictions = predictions_of(models, self.problem, self.folds, self.scaling)
         weights = self.problem.x.weights
         return replace(
@@ -96,17 +95,27 @@ class Evidence:
         units = [Fold(slice(at, at + 1), np.arange(at) if self.forward else None) for at in tests]
         return jackknife_share(units, count)
 
-    def _common(self, models: list[FoldModels], curve: Curve, mixtures: np.ndarray) -> np.ndarray:
-        """The share of each model's squared error that is in its folds' mean residuals."""
-        xp, targets = self.scaling.backend.xp, self.targets.on_host
-        tests = stack(totals([self.held[number] for model in models for number in model.numbers]))
-        x, y, _ = split(tests, self.scaling.varies.shape[0])
-        predicted = gap_between(x, self.scaling.moments)[:, None, :] @ xp.concat(
-            [model.coefficients for model in models]
-        ) + xp.concat([model.intercepts for model in models])
-        means = host.put(gap_between(y, self.targets.moments))[:, None, :]
-        means = means - host.put(predicted).reshape(len(means), len(mixtures), -1)
-        counts, importance = host.put(tests.count), importance_of(targets)
+    def _persistence(
+        self, models: list[FoldModels], curve: Curve, mixtures: np.ndarray
+    ) -> np.ndarray:
+        """Each model's `persistence`, over the blocks of consecutive rows that a stream keeps."""
+        backend, xp, p = self.scaling.backend, self.scaling.backend.xp, self.scaling.varies.shape[0]
+        numbers = [number for model in models for number in model.numbers]
+        blocks = [part for number in numbers for part in self.held[number]]
+        folds = np.repeat(np.arange(len(numbers)), [len(self.held[each]) for each in numbers])
+        means = ((x.origin + x.offset) * (1 if x.unit is None else x.unit) for x in blocks)
+        means, counts, rows, coefficients, intercepts = backend.fetch(
+            xp.stack(list(means)),
+            xp.stack([block.count for block in blocks]),
+            xp.stack([block.rows for block in blocks]),
+            xp.concat([model.coefficients for model in models]),
+            xp.concat([model.intercepts for model in models]),
+        )
+        targets, importance = self.targets.on_host, importance_of(self.targets.on_host)
+        x, y = means[:, :p] - self.scaling.on_host.mean, means[:, p:] - targets.mean
+        predicted = np.concat([x[folds == at] @ coefficients[at] for at in range(len(numbers))])
+        predicted = (predicted + intercepts[folds, 0]).reshape(len(y), len(mixtures), -1)
+        common = counts @ ((y[:, None] - predicted) ** 2 @ importance) / counts.sum()
         errors = host.put(curve.target_rmse) ** 2 @ importance
-        total = errors[mixtures.sum(axis=1).round().astype(int)]
-        return counts @ (means**2 @ importance) / counts.sum() / (total + 1e-300)
+        whole = errors[mixtures.sum(axis=1).round().astype(int)]
+        return persistence(common / (whole + 1e-300), rows.mean())

@@ -129,7 +129,7 @@ def _fit(
         whole, Flips(plan.seed, importance_of(path.targets)) if randomized else None
     )
     errors = evidence.errors(length).up_to(length)
-    curve = Curve.of(backend, errors, training.targets)
+    curve = Curve.of(backend, errors, training.targets, plan.is_pls)
     k = curve.count(plan.method) if plan.method else whole.k
     candidates = replace(evidence.candidates(errors, curve, k), guarded=guarded)
     model = replace(model, curve=curve, candidates=candidates).at(k, plan.method == "average")

@@ -41,7 +41,8 @@ def fold_count(cv: Any) -> int:
     if not isinstance(cv, Integral) or int(cv) < 2:
         raise ValueError(
             f"cv={cv!r} is not a number of folds, which starts at 2, nor 'forward' or 'shuffle'. "
-            "A whole table also takes 'loo', a scikit-learn splitter, or a list of (train, test) indices."
+            "A whole table also takes 'loo', a scikit-learn splitter, or a list of (train, test) "
+            "indices."
         )
     return int(cv)
 
@@ -171,7 +172,7 @@ def jackknife_share(folds: Sequence[Fold], n: int) -> float:
         shares = counts / counts.sum()
         own, together = own + shares @ shares, together + shares
     expected = n * (own - together @ together / len(folds))
-    return 1 / expected if expected > 1e-9 else np.nan
+    return float(1 / expected) if expected > 1e-9 else np.nan
 
 
 def consecutive_lengths(folds: list[Fold], n: int) -> list[int] | None:

@@ -18,6 +18,7 @@ from .folds import Fold
 from .problem import Problem, Which
 
 _WORST = 5  # rows that are kept by name
+_RUNS = 64  # of consecutive rows, about as many as a stream has blocks
 _MOST_SORTED = 1 << 16  # residuals, of which the quantiles are taken
 
 
@@ -26,9 +27,7 @@ class HeldOut:
     """One model's results. A stream has no rows, so it has only the first two."""
 
     coefficient_se: Array  # (p, targets)
-    #: How closely each held-out residual follows the one before. For a stream, the share of the
-    #: squared error that is common to a fold's rows.
-    persistence: float
+    persistence: float  # see the function
     predictions: Array | None = None  # (rows of the input, targets), NaN if never held out
     rmse: Array | None = None  # (targets,)
     errors: Array | None = None  # (targets, levels), the tails of the absolute residuals
@@ -44,7 +43,7 @@ class Candidates:
     mixtures: np.ndarray  # (M, K)
     coefficient_se: np.ndarray  # (M, p, targets)
     importance: np.ndarray  # (targets,)
-    common: np.ndarray | None = None  # (M,): a stream's `persistence`
+    persistence: np.ndarray | None = None  # (M,), for a stream
     predictions: np.ndarray | None = None  # (n, M, targets), of the problem's rows
     y: np.ndarray | None = field(default=None, repr=False)
     weights: np.ndarray | None = None
@@ -53,9 +52,9 @@ class Candidates:
 
     def of(self, mixture: np.ndarray) -> HeldOut | None:
         for at in np.flatnonzero((self.mixtures == mixture).all(axis=1))[:1]:
-            if self.common is not None:
+            if self.persistence is not None:
                 return HeldOut(
-                    self.coefficient_se[at], 0.0 if self.guarded else float(self.common[at])
+                    self.coefficient_se[at], 0.0 if self.guarded else float(self.persistence[at])
                 )
             return self._with_rows(at)
         return None
@@ -79,11 +78,12 @@ class Candidates:
             tail_of(each, weights if weights is None else weights[some])
             for each in np.abs(residuals[some]).T
         ]
-        standard -= standard.mean(axis=0)
-        persistence = np.vdot(standard[1:], standard[:-1]) / (np.vdot(standard, standard) + 1e-300)
+        length = max(len(standard) // _RUNS, 2)
+        runs = np.add.reduceat(standard, np.arange(0, len(standard), length))
+        common = np.vdot(runs, runs) / length / (np.vdot(standard, standard) + 1e-300)
         return HeldOut(
             self.coefficient_se[at],
-            0.0 if self.guarded else float(persistence),
+            0.0 if self.guarded else float(persistence(common, length)),
             predictions,
             np.sqrt(np.average(residuals**2, axis=0, weights=weights)),
             np.array(tails),
@@ -113,6 +113,15 @@ class FoldModels:
         return cls(
             fits.numbers, coefficients, means - fits.x_gap[:, None, :] @ coefficients, fits.filled
         )
+
+
+def persistence(common: Array, length: float) -> Array:
+    """Return the intraclass correlation of the held-out errors within runs of consecutive rows.
+
+    ``common`` is the share of the squared error that is in the runs' means, and chance alone puts
+    one part in ``length`` there. Independent errors give about 0, and a random walk nearly 1.
+    """
+    return (common * length - 1) / (length - 1) if length >= 1.5 else 0 * common
 
 
 def predictions_of(

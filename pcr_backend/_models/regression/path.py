@@ -65,7 +65,8 @@ class RegressionPath:
     def subspace(self, k: int) -> Subspace:
         k = min(k, self.slopes.shape[0])
         loadings = self.vectors if self.loadings is None else self.loadings
-        return Subspace(self.scaling, self.vectors[:k, :], loadings[:k, :], self.variances[:k])
+        arrays = self.vectors[:k, :], loadings[:k, :], self.variances[:k]
+        return Subspace(self.scaling, *arrays, is_principal=self.loadings is None)
 
 
 @dataclass(frozen=True, eq=False)

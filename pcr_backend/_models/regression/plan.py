@@ -23,7 +23,7 @@ class Plan:
 
     @property
     def validates(self) -> bool:
-        """Partial least squares always does: it fits y so closely that only folds tell its error."""
+        """PLS always does: it fits y so closely that only folds can tell its error."""
         return self.is_pls or self.method is not None
 
     @classmethod

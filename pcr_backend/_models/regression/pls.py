@@ -77,7 +77,7 @@ class PartialLeastSquares:
         path = _path(training, rows.apply, cross, self._length(scaling), EPS64**1.5, signed)
         if training.cross is None:
             return path
-        # As for principal components, passes over the residuals give back the digits that were lost.
+        # As for principal components, passes over the residuals give back the lost digits.
         inverses = xp.where(path.variances > 0, 1 / (path.variances * scaling.divisor), 0.0)
         slopes, varies = path.slopes, xp.astype(training.targets.varies, xp.float64)
         for _ in range(2):

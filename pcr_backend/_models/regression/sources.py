@@ -94,8 +94,8 @@ class ToFoldMoments:
             if fold_moments is not None:
                 batch = fold_moments.join(batch, "PCR.partial_fit")
             before = fold_moments.reference if fold_moments else empty_reference(table.shape)
-            rows = replace(problem.x, output=table.output)
-            return replace(batch, reference=extended(before, rows, problem.y))
+            given_rows = replace(problem.x, output=table.output)
+            return replace(batch, reference=extended(before, given_rows, problem.y))
 
     def join(self, first: FoldMoments, second: FoldMoments) -> FoldMoments:
         return first.join(second, "PCR.fit")
