@@ -110,7 +110,7 @@ def regression_rows() -> Iterator[Row]:
             values, vectors = (each[..., ::-1] for each in np.linalg.eigh(scatter))
             yield test, mean, y_mean.item(), vectors, vectors.T @ cross[:, 0] / values
 
-    entries = _ours(lambda x, y: pcr.PCR().fit(x, y).cv_rmse_, x, y)
+    entries = _ours(lambda x, y: pcr.PCR(scale=False).fit(x, y).cv_rmse_, x, y)
     if find_spec("cvmatrix"):
         entries["cvmatrix + eigh"] = lambda: _curve(x, y, by_cvmatrix())
     entries["one scikit-learn PCA a fold"] = lambda: _curve(x, y, by_pca())
@@ -124,7 +124,9 @@ def regression_rows() -> Iterator[Row]:
         found = GridSearchCV(pipeline, grid, cv=10, scoring="neg_mean_squared_error")
         return np.sqrt(-found.fit(wide, octane).cv_results_["mean_test_score"])
 
-    entries = _ours(lambda x, y: pcr.PCR(max_components=20).fit(x, y).cv_rmse_[1:], wide, octane)
+    entries = _ours(
+        lambda x, y: pcr.PCR(scale=False, max_components=20).fit(x, y).cv_rmse_[1:], wide, octane
+    )
     yield Row(
         "PCR 60 x 401, 10 folds, k to 20", wide.nbytes, search(), entries | {"GridSearchCV": search}
     )

@@ -85,7 +85,7 @@ def methods() -> Iterator[Pair]:
             partial(PCA("mle" if p < 99 else 0.9).fit, x),
         )
         yield f"layer fit {shape}", partial(Layer(0.9).fit, tensor), partial(PCA(0.9).fit, x)
-        model, pipeline = pcr.PCR(5), make_pipeline(PCA(5), LinearRegression())
+        model, pipeline = pcr.PCR(5, scale=False), make_pipeline(PCA(5), LinearRegression())
         yield f"PCR(5) fit {shape}", partial(model.fit, x, y), partial(pipeline.fit, x, y)
         yield f"PCR predict {shape}", partial(model.predict, x), partial(pipeline.predict, x)
 

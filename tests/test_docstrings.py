@@ -20,6 +20,7 @@ from .support import ROOT
 MODULES = [pcr, pcr.rules, pcr_backend.report, pcr_backend.torch]
 #: Classes that the library makes and users read. They document attributes, not a constructor.
 RESULTS = {"Spectrum", "Report", "Retention", "Verdict", "Kmo", "Sphericity"}
+RESULTS |= {"Diagnosis", "Rotation", "Summary"}
 #: What the library's layers call on each other, and what PyTorch and skl2onnx call.
 PLUMBING = {
     "onnx_converter",

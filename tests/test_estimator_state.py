@@ -61,7 +61,7 @@ def test_whiten_takes_effect_after_a_fit(lib, method):
         (pcr.PCA(2), "scale", True),
         (pcr.PCA(pcr.rules.Jolliffe(0.7)), "n_components", pcr.rules.Jolliffe(0.01)),
         (pcr.PCR(2), "n_components", 3),
-        (pcr.PCR(), "scale", True),
+        (pcr.PCR(), "scale", False),
         (pcr.PCR(), "cv", 3),
     ],
 )
@@ -126,7 +126,7 @@ def test_fitted_arrays_can_be_shared_with_other_libraries():
         pca.inverse_transform(np.ones((1, 2)))
 
 
-@pytest.mark.parametrize("model", [pcr.PCA(3), pcr.PCR(3)])
+@pytest.mark.parametrize("model", [pcr.PCA(3), pcr.PCR(3, scale=False)])
 def test_threads_lose_no_rows(model):
     model, x = clone(model), low(40_000, 20, 3)
 

@@ -152,7 +152,9 @@ def test_a_bootstrap_fold_counts_its_repeats():
     x, y = problem()
     train = np.random.default_rng(0).integers(0, 120, 120)
     splits = [(train, np.setdiff1d(np.arange(120), train))]
-    assert_close(pcr.PCR(cv=splits).fit(x, y).cv_rmse_, curve(x, y, splits, 8), rtol=1e-9)
+    assert_close(
+        pcr.PCR(cv=splits, scale=False).fit(x, y).cv_rmse_, curve(x, y, splits, 8), rtol=1e-9
+    )
 
 
 def test_k_stops_at_what_every_fold_supports(lib):
@@ -165,8 +167,12 @@ def test_an_outlier_in_one_fold_does_not_touch_its_training_rows(lib):
     x, y = problem()
     x[0, 2] = 1e10
     splits = [(np.arange(12, 120), np.arange(1, 12))]
-    assert_close(pcr.PCR(cv=splits).fit(lib(x), y).cv_rmse_, curve(x, y, splits, 8), rtol=1e-9)
-    assert_close(pcr.PCR().fit(lib(x), y).cv_rmse_, curve(x, y, KFold(10).split(x), 8), rtol=1e-5)
+    assert_close(
+        pcr.PCR(cv=splits, scale=False).fit(lib(x), y).cv_rmse_, curve(x, y, splits, 8), rtol=1e-9
+    )
+    assert_close(
+        pcr.PCR(scale=False).fit(lib(x), y).cv_rmse_, curve(x, y, KFold(10).split(x), 8), rtol=1e-5
+    )
 
 
 def test_a_column_that_is_constant_outside_one_fold(lib):
@@ -179,7 +185,7 @@ def test_a_column_that_is_constant_outside_one_fold(lib):
 @needs_float64
 def test_a_nearly_perfect_fit_reports_its_small_error(lib):
     x, y = problem(noise=1e-9)
-    found = pcr.PCR().fit(lib(x), lib(y)).cv_rmse_
+    found = pcr.PCR(scale=False).fit(lib(x), lib(y)).cv_rmse_
     assert_close(found, curve(x, y, KFold(10).split(x), 8), rtol=1e-4)
 
 
@@ -200,7 +206,9 @@ def test_groups_are_kept_whole(lib):
     groups = np.array(list("abcdefgh"))[np.arange(120) % 8]
     for cv, count in [(5, 5), ("loo", 8), (GroupKFold(3), 3)]:
         expected = curve(x, y, GroupKFold(count).split(x, groups=groups), 8)
-        assert_close(pcr.PCR(cv=cv).fit(lib(x), y, groups=groups).cv_rmse_, expected, rtol=1e-9)
+        assert_close(
+            pcr.PCR(cv=cv, scale=False).fit(lib(x), y, groups=groups).cv_rmse_, expected, rtol=1e-9
+        )
 
 
 def test_randomization_matches_a_direct_test(lib):
@@ -215,7 +223,10 @@ def test_randomization_matches_a_direct_test(lib):
 @pytest.mark.parametrize("n_components", [2, 0.9, "kaiser", pcr.rules.Jolliffe(0.1)])
 def test_counts_from_x_alone(lib, n_components):
     x, y = problem()
-    model, pca = pcr.PCR(n_components).fit(lib(x), lib(y)), pcr.PCA(n_components).fit(x)
+    model, pca = (
+        pcr.PCR(n_components, scale=False).fit(lib(x), lib(y)),
+        pcr.PCA(n_components).fit(x),
+    )
     assert model.n_components_ == pca.n_components_
     slopes = np.linalg.lstsq(pca.transform(x), y - y.mean())[0]
     assert_close(model.coef_, slopes @ pca.components_, atol=1e-11)
@@ -238,7 +249,7 @@ def test_a_constant_target(lib, dtype, shape):
 def test_few_rows_mean_fewer_folds(lib, n, p):
     x, y = problem(n, 5)
     expected = curve(x[:, :p], y, KFold(n).split(x), min(n - 2, p))
-    assert_close(pcr.PCR().fit(lib(x[:, :p]), y).cv_rmse_, expected, rtol=1e-9)
+    assert_close(pcr.PCR(scale=False).fit(lib(x[:, :p]), y).cv_rmse_, expected, rtol=1e-9)
 
 
 @pytest.mark.parametrize("p", [8, 150])
@@ -350,10 +361,10 @@ def two_targets(n=200, p=20):
 @pytest.mark.parametrize("cv", [10, TimeSeriesSplit(3)], ids=["folds", "series"])
 def test_k_does_not_depend_on_the_units_of_the_targets(lib, method, cv):
     x, y = two_targets()
-    plain = pcr.PCR(method, cv=cv).fit(x, y)
+    plain = pcr.PCR(method, cv=cv, scale=False).fit(x, y)
     assert plain.n_components_ >= 14
     for units in ([1, 1e-3], [1e-9, 1e12]):
-        model = pcr.PCR(method, cv=cv).fit(lib(x), y * units)
+        model = pcr.PCR(method, cv=cv, scale=False).fit(lib(x), y * units)
         assert model.cv_choices_ == plain.cv_choices_
         assert_close(model.cv_r2_se_, plain.cv_r2_se_, rtol=1e-8)
 
@@ -390,7 +401,7 @@ def test_a_column_that_is_known_only_in_the_held_out_rows(lib):
     x, y = problem(40, 4)
     x[:30, 3] = np.nan
     splits = [(np.arange(30), np.arange(30, 40))]
-    model = pcr.PCR("randomization", cv=splits, missing="impute").fit(lib(x), y)
+    model = pcr.PCR("randomization", cv=splits, missing="impute", scale=False).fit(lib(x), y)
     assert_close(model.cv_rmse_, curve(x[:, :3], y, splits, 3), rtol=1e-9)
     with pytest.raises(ValueError, match="filled gaps"):
         model.merge(model)
@@ -406,7 +417,7 @@ def test_a_merge_of_imputing_fits_scores_what_it_predicts():
 
 def test_a_changed_parameter_stops_scores_and_coefficients():
     x, y = problem()
-    model = pcr.PCR(2).fit(x, y).set_params(scale=True)
+    model = pcr.PCR(2, scale=False).fit(x, y).set_params(scale=True)
     for use in (model.coefficients, lambda: model.score(x, y)):
         with pytest.raises(NotFittedError, match="scale=False"):
             use()
@@ -426,7 +437,7 @@ def test_one_ill_conditioned_fold_in_a_stack_goes_back_to_its_rows(lib):
     x, y = problem()
     x[12:, 3] = x[12:, 4] + 1e-6 * np.random.default_rng(0).standard_normal(108)
     expected = curve(x, y, KFold(10).split(x), 8)
-    assert_close(pcr.PCR().fit(lib(x), y).cv_rmse_, expected, rtol=1e-6)
+    assert_close(pcr.PCR(scale=False).fit(lib(x), y).cv_rmse_, expected, rtol=1e-6)
 
 
 @pytest.mark.parametrize("weight", [1 / 120, 0.3])

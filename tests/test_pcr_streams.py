@@ -120,7 +120,7 @@ def test_a_nearly_perfect_stream_stops_at_the_first_exact_fit():
     rng = np.random.default_rng(0)
     x = rng.standard_normal((400, 8)) * np.r_[3e4, 2e4, np.full(6, 1e-3)]
     with pytest.warns(UserWarning, match="nearly perfect"):
-        assert pcr.PCR().fit(iter([(x, x[:, 0] - x[:, 1])])).n_components_ == 2
+        assert pcr.PCR(scale=False).fit(iter([(x, x[:, 0] - x[:, 1])])).n_components_ == 2
 
 
 def test_a_tiny_target_is_judged_on_the_whole_stream():

@@ -144,7 +144,7 @@ def test_a_pickle_of_format_2_opens():
     )
     assert (pca.n_components, pca.retention_.n_components) == (pcr.rules.Jolliffe(0.7), 4)
     assert_close(pca.transform(x), pcr.PCA(4, scale=True).fit_transform(x), atol=1e-10)
-    assert_close(model.cv_rmse_, pcr.PCR(cv=2).fit(x, y).cv_rmse_, rtol=1e-10)
+    assert_close(model.cv_rmse_, pcr.PCR(cv=2, scale=False).fit(x, y).cv_rmse_, rtol=1e-10)
     assert_close(midway.partial_fit(x[200:]).mean_, x.mean(axis=0), atol=1e-15)
 
 

@@ -99,7 +99,7 @@ def test_format_1_opens():
     # Its 200 rows were dealt to the folds in turn. The 242 new ones come in blocks of 4.
     later = np.minimum(np.arange(242) // 24, 9)
     folds = PredefinedSplit(np.r_[np.arange(200) % 10, later])
-    assert_close(midway.cv_rmse_, pcr.PCR(cv=folds).fit(x, y).cv_rmse_, rtol=1e-10)
+    assert_close(midway.cv_rmse_, pcr.PCR(cv=folds, scale=False).fit(x, y).cv_rmse_, rtol=1e-10)
 
 
 def test_format_2_opens():
@@ -109,7 +109,7 @@ def test_format_2_opens():
     assert_close(pcr.load(SAVED / "pca-v2.pcr").transform(x), pca.transform(x), atol=1e-10)
     assert pcr.load(SAVED / "pca-v2.pcr").n_samples_ == pytest.approx(pca.n_samples_)
     midway = pcr.load(SAVED / "pcr-midway-v2.pcr").partial_fit(x[200:], y[200:])
-    assert_close(midway.cv_rmse_, pcr.PCR(cv=2).partial_fit(x, y).cv_rmse_, rtol=1e-10)
+    assert_close(midway.cv_rmse_, pcr.PCR(cv=2, scale=False).partial_fit(x, y).cv_rmse_, rtol=1e-10)
 
 
 def test_format_3_opens_with_the_chances_of_its_counts():
@@ -134,7 +134,7 @@ def test_format_1_still_ignores_a_whiten_that_was_set_after_the_fit():
 def test_a_stream_of_format_1_keeps_its_folds_through_another_save(path):
     x, y = load_diabetes(return_X_y=True)
     pcr.save(pcr.load(SAVED / "pcr-midway-v1.pcr"), path)
-    dealt = pcr.PCR(cv=PredefinedSplit(np.arange(200) % 10)).fit(x[:200], y[:200])
+    dealt = pcr.PCR(cv=PredefinedSplit(np.arange(200) % 10), scale=False).fit(x[:200], y[:200])
     assert_close(pcr.load(path).cv_rmse_, dealt.cv_rmse_, rtol=1e-10)
 
 
@@ -251,5 +251,5 @@ def test_an_unsolved_stream_keeps_the_parameters_that_it_was_fed_with(path):
 @pytest.mark.parametrize("make", [pcr.PCA, pcr.PCR])
 def test_small_weights_still_count_as_rows_after_a_save(path, make):
     x, y = problem(40, 4)
-    pcr.save(make(2).partial_fit(x, y, np.full(40, 1 / 40)), path)
+    pcr.save(make(2, scale=False).partial_fit(x, y, np.full(40, 1 / 40)), path)
     assert_close(pcr.load(path).spectrum_.eigenvalues, pcr.spectrum(x).eigenvalues, rtol=1e-10)

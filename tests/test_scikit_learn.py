@@ -16,7 +16,14 @@ from pcr_kernels.dispatch import _cards
 from .support import assert_close, low
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
-ESTIMATORS = [pcr.PCA(), pcr.PCA(2, scale=True, whiten=True), pcr.PCR(), pcr.PCR(0.99, scale=True)]
+ESTIMATORS = [
+    pcr.PCA(),
+    pcr.PCA(2, scale=True, whiten=True),
+    pcr.PCR(),
+    pcr.PCR(0.99, scale=False),
+    pcr.PLS(),
+    pcr.PLS(1),
+]
 
 
 @checks.parametrize_with_checks(ESTIMATORS)

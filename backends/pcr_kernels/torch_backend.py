@@ -117,7 +117,8 @@ class TorchBackend(Accelerator):
     def take(self, x: Array, indices: np.ndarray, axis: int, dtype: str) -> Array:
         if not self.holds(x):
             return super().take(x, indices, axis, dtype)
-        return self.put(x.index_select(axis, self.put(indices, "int64", x.device)), dtype)
+        kind = "int32" if indices.dtype == np.int32 else "int64"
+        return self.put(x.index_select(axis, self.put(indices, kind, x.device)), dtype)
 
     def buffer(self, shape: tuple[int, ...], dtype: str) -> Array:
         with torch.inference_mode(False):  # or a call outside that mode could not write to it

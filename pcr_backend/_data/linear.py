@@ -45,8 +45,9 @@ class Linear:
                 out, finite = table.storage.project(
                     linear.shift, linear.matrix, linear.bias, self.dtype
                 )
-            if not finite:
+            if not (finite and self.matrix.shape[-1]):  # with no columns, NaN would not show
                 table.check_finite(name)
+            if not finite:
                 raise OverflowError(f"The result for these rows overflows {self.dtype}.")
         return output.array(out)
 

@@ -17,7 +17,7 @@ from .table import Table
 
 # The sample that calibrates a model's limits: rows enough to place a quantile to half a percent,
 # and cells few enough that no fit notices the copy.
-_REFERENCE_ROWS, _REFERENCE_CELLS = 2048, 1 << 20
+_REFERENCE_ROWS, _REFERENCE_CELLS = 1536, 1 << 20
 _FEWEST_ROWS = 32  # a smaller part of the rows says less than normal theory does
 
 

@@ -19,7 +19,7 @@ from pcr_kernels import Array
 
 from .._data.output import OutputSpec
 from .._data.table import Table
-from .._models.selection import Selection
+from .._solvers import strategy
 from .._sources.missing import Imputer, apply, imputer_from_moments
 from .._spectrum import Missing, Spectrum
 from ..rules import NComponents, Retention, Rule
@@ -193,26 +193,23 @@ class Estimator(BaseEstimator, Generic[Source, Model]):
             raise AttributeError("feature_names_in_ is set only by columns named with strings.")
         return np.array(names, dtype=object)
 
-
-class Decomposing(Estimator[Source, Model]):
-    """An estimator whose components are principal ones, so that a fit has a spectrum."""
-
-    @property
-    def _selection(self) -> Selection:
-        selection = self._state.model.selection
-        assert selection is not None
-        return selection
-
     @fitted
     def retention_(self) -> Retention | None:
         """The `Retention` of the rule that chose the count, or None if no rule did."""
-        return self._selection.retention(self._state.output)
+        selection = self._state.model.selection
+        return selection and selection.retention(self._state.output)
 
     @fitted
     def spectrum_(self) -> Spectrum:
         """The `Spectrum` of the fitted rows, as far as it was computed."""
-        eig = replace(self._selection.decomposition, output=self._state.output)
-        return Spectrum(eig, self._state.imputer)
+        model = self._state.model
+        if model.selection is not None:
+            eig = model.selection.decomposition
+        elif model.scaling.moments.full:
+            eig = strategy.complete(strategy.routes_for(model.scaling, None))
+        else:
+            raise AttributeError("This fit formed no p x p matrix. Use pcr.spectrum(X).")
+        return Spectrum(replace(eig, output=self._state.output), self._state.imputer)
 
 
 def _same(before: Any, now: Any) -> bool:

@@ -18,7 +18,14 @@ from .._data.sample import RowSample
 from .._data.table import Table, check_like
 from .._models import ppca
 from .._models.projection import Projection
-from .._models.selection import check_streamable, choose, fixed_count, read_choice, wanted_sample
+from .._models.selection import (
+    Selection,
+    check_streamable,
+    choose,
+    fixed_count,
+    read_choice,
+    wanted_sample,
+)
 from .._rotation.methods import Method
 from .._rotation.result import Rotation
 from .._solvers import strategy
@@ -31,7 +38,7 @@ from .._sources.pca_source import ToMoments, open_source
 from .._sources.running import RunningMoments
 from .._spectrum import LoadingsKind, Missing, Solver, Spectrum, complete_spectrum
 from ..rules import DEFAULT, NComponents
-from .base import Decomposing, Estimator, fitted
+from .base import Estimator, fitted
 from .diagnosing import Diagnosable, Diagnosis
 from .drawing import COMPONENT_KINDS, Drawable, check_kind
 from .shipping import Shippable
@@ -43,7 +50,6 @@ class PCA(
     Shippable[RunningMoments, Projection],
     Diagnosable[RunningMoments, Projection],
     Drawable[RunningMoments, Projection],
-    Decomposing[RunningMoments, Projection],
 ):
     """Principal component analysis that can choose its own number of components.
 
@@ -709,6 +715,10 @@ class PCA(
     @property
     def _last_fit(self) -> Projection:
         return self._state.model
+
+    @property
+    def _selection(self) -> Selection:
+        return self._last_fit.selection
 
     @property
     def _model(self) -> Projection:

@@ -1,12 +1,9 @@
 """The PCR estimator."""
 
-from .._models.regression.fold_moments import FoldMoments
-from .._models.regression.model import Regression
-from .base import Decomposing
 from .explaining import Explainable
 
 
-class PCR(Explainable, Decomposing[FoldMoments, Regression]):
+class PCR(Explainable):
     """Principal component regression, with every k cross-validated for the price of one fit.
 
     Results have the library, device and floating dtype of ``X``. Those in the units of a float64

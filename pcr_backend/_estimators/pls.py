@@ -34,7 +34,8 @@ class PLS(Explainable):
     loadings_ : array of shape (k, p)
     n_components_, coef_, intercept_, train_r2_, n_samples_, n_features_in_, feature_names_in_
     cv_rmse_, cv_rmse_se_, cv_r2_, cv_r2_se_, cv_target_rmse_, cv_choices_, cv_predictions_
-        As in `PCR`.
+    spectrum_, retention_
+        As in `PCR`. A wide table has no spectrum, and no retention rule applies.
 
     Examples
     --------

@@ -21,13 +21,12 @@ from .migrations import VERSION, Saved, check_version, migrated
 from .pca import PCA
 from .pcr import PCR
 from .pls import PLS
-from .regressor import Regressor
 from .schema import from_plain, to_plain
 
 FORMAT = "pcr_backend"
 
 
-def save(model: PCA | Regressor, path: str | os.PathLike[str]) -> None:
+def save(model: PCA | PCR | PLS, path: str | os.PathLike[str]) -> None:
     """Write a model, fitted or midway through a stream. The file appears whole or not at all.
 
     The file holds no pickle, so a parameter that is code gets a stand-in, with a warning.
@@ -44,7 +43,7 @@ def save(model: PCA | Regressor, path: str | os.PathLike[str]) -> None:
     >>> pcr.load("model.pcr").explained_variance_
     array([6.])
     """
-    if not isinstance(model, PCA | Regressor):
+    if not isinstance(model, PCA | PCR | PLS):
         raise TypeError(
             f"save takes a PCA, PCR or PLS estimator, not {type(model).__name__}. "
             "A PyTorch layer is saved through its state_dict."
@@ -72,7 +71,7 @@ def save(model: PCA | Regressor, path: str | os.PathLike[str]) -> None:
         )
 
 
-def load(path: str | os.PathLike[str], *, like: Any = None) -> PCA | Regressor:
+def load(path: str | os.PathLike[str], *, like: Any = None) -> PCA | PCR | PLS:
     """Open a model that `save` wrote, in this release or an earlier one.
 
     Parameters
@@ -133,11 +132,11 @@ def _damage_reported(
         ) from error
 
 
-def _plain_params(model: PCA | Regressor, params: dict[str, Any]) -> dict[str, Any]:
+def _plain_params(model: PCA | PCR | PLS, params: dict[str, Any]) -> dict[str, Any]:
     return {name: _plain(model, name, value) for name, value in params.items()}
 
 
-def _plain(model: PCA | Regressor, name: str, value: Any) -> Any:
+def _plain(model: PCA | PCR | PLS, name: str, value: Any) -> Any:
     """Return a parameter as JSON. One that is code gets a stand-in, with a warning."""
     if value is None or isinstance(value, str | bool | np.bool_):
         return value.item() if isinstance(value, np.generic) else value
@@ -171,7 +170,7 @@ def _revive(entry: dict[str, Any], arrays: dict[str, np.ndarray], backend: Backe
     return {key: tuple(each) if isinstance(each, list) else each for key, each in entry.items()}
 
 
-def _rebuild(saved: Saved, backend: Backend, results: Backend) -> PCA | Regressor:
+def _rebuild(saved: Saved, backend: Backend, results: Backend) -> PCA | PCR | PLS:
     params, pending = saved["params"], saved["pending"]
     for each in filter(None, [params, pending]):
         if str(each["device"]).startswith("cuda") and not backend_on("auto", backend).on_gpu:

@@ -94,7 +94,15 @@ class Errors:
         mean += shares @ (self.mean - mean)  # so that a constant target has no spread at all
         spread = xp.sum(self.spread, axis=0) + self.count @ (self.mean - mean) ** 2
         sums, squares, doubt = (xp.sum(x, axis=0) for x in (self.sums, self.squares, self.doubt))
-        return Errors(count, sums, squares, mean, spread, None, doubt)
+        flips = None if self.flips is None else xp.sum(self.flips, axis=0)
+        return Errors(count, sums, squares, mean, spread, flips, doubt)
+
+    @staticmethod
+    def stacked(xp: Array, members: list["Errors"]) -> "Errors":
+        """Put the errors of paths of one length side by side, along a new first axis."""
+        names = arrays_of(members[0])
+        arrays = {name: xp.stack([getattr(each, name) for each in members]) for name in names}
+        return replace(members[0], **arrays)
 
     def member(self, index: int) -> "Errors":
         """Return one fold's errors from a stack of them."""

@@ -1,8 +1,8 @@
 """From the folds' paths to the held-out results of the models that may be asked for."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Protocol
+from dataclasses import dataclass
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from ..._data.table import Table
 from .curve import Curve, importance_of
 from .errors import Errors, FoldFits, Keeper
 from .folds import Fold, forward_tests, jackknife_share
-from .held_out import Candidates, FoldModels, persistence, predictions_of, standard_errors
+from .held_out import Candidates, FoldModels, by_row, persistence, predictions_of, standard_errors
 from .path import RegressionPath
 from .problem import Problem
 
@@ -60,20 +60,21 @@ class Evidence:
         models = models or list(self.validate(lambda *fold: mix(self._fits(*fold))).kept)
         coefficients = xp.concat([model.coefficients for model in models])
         coefficients = coefficients if self.back is None else self.back.mT @ coefficients
-        shape = len(mixtures), len(targets.varies)
-        se = standard_errors(backend, coefficients, self._share()).reshape(-1, *shape)
-        result = Candidates(mixtures, se.swapaxes(0, 1), importance_of(targets))
-        if self.problem is None:
-            return replace(result, persistence=self._persistence(models, curve, mixtures))
-        predictions = predictions_of(models, self.problem, self.folds, self.scaling)
-        weights = self.problem.x.weights
-        return replace(
-            result,
-            predictions=predictions.reshape(-1, *shape) + targets.mean,
-            y=np.array(host.put(self.problem.y)),
-            weights=None if weights is None else np.array(host.put(weights)),
-            kept=self.kept,
-        )
+        shape, problem = (len(mixtures), len(targets.varies)), self.problem
+        se = standard_errors(backend, coefficients, self._share())
+
+        def result(se: np.ndarray, **fields: Any) -> Candidates:
+            by_model = se.reshape(-1, *shape).swapaxes(0, 1)
+            return Candidates(mixtures, by_model, importance_of(targets), **fields)
+
+        if problem is None:
+            return result(host.put(se), persistence=self._persistence(models, curve, mixtures))
+        rows, predictions = predictions_of(models, problem, self.folds, self.scaling)
+        given = [problem.y] if problem.x.weights is None else [problem.y, problem.x.weights]
+        se, predictions, y, *weights = backend.fetch(se, predictions, *given)
+        predictions = by_row(rows, predictions, len(y)).reshape(-1, *shape) + targets.mean
+        own_weights = weights[0].copy() if weights else None
+        return result(se, predictions=predictions, y=y.copy(), weights=own_weights, kept=self.kept)
 
     def _fits(self, numbers: list[int], path: RegressionPath, filled: Table | None) -> FoldFits:
         return FoldFits.of(numbers, path, filled, self.scaling, self.targets)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from pcr_kernels import Array, Backend, host
+from pcr_kernels import Array, Backend
 
 from ..._data.scaling import Scaling
 from ..._data.table import Table
@@ -126,8 +126,8 @@ def persistence(common: Array, length: float) -> Array:
 
 def predictions_of(
     models: Sequence[FoldModels], problem: Problem, folds: Sequence[Fold], scaling: Scaling
-) -> np.ndarray:
-    """Return (n, M * targets), less the targets' mean: NaN, or the mean where a row is held out."""
+) -> tuple[np.ndarray, Array]:
+    """Return the rows that the folds hold out, and their predictions less the targets' mean."""
     backend, (n, p) = problem.x.backend, problem.x.shape
     nearest, rest = (each[None, :] for each in scaling.centring("float64"))
     # Where the mean is near zero, it comes off after the product, which saves a copy of the rows.
@@ -153,19 +153,23 @@ def predictions_of(
                 else:
                     parts.append(rows.storage.project(shift, coefficients, bias, "float64")[0])
                 places.append(cut)
-    values = backend.to_numpy(backend.xp.concat(parts))
-    rows_held = np.concat(
-        [np.arange(*at.indices(n)) if isinstance(at, slice) else at for at in places]
-    )
-    totals, times = np.zeros((n, values.shape[1])), np.bincount(rows_held, minlength=n)[:, None]
+    rows_held = [np.arange(*at.indices(n)) if isinstance(at, slice) else at for at in places]
+    return np.concat(rows_held), backend.xp.concat(parts)
+
+
+def by_row(rows: np.ndarray, predictions: np.ndarray, n: int) -> np.ndarray:
+    """Give each of n rows the mean of its held-out predictions, or NaN if it has none."""
+    if len(rows) == n and (np.diff(rows) == 1).all():
+        return predictions
+    totals, times = np.zeros((n, predictions.shape[1])), np.bincount(rows, minlength=n)
     if times.max() == 1:
-        totals[rows_held] = values
+        totals[rows] = predictions
     else:
-        np.add.at(totals, rows_held, values)
-    return totals if (times == 1).all() else totals / np.where(times, times, np.nan)
+        np.add.at(totals, rows, predictions)
+    return totals / np.where(times, times, np.nan)[:, None]
 
 
-def standard_errors(backend: Backend, coefficients: Array, share: float) -> np.ndarray:
+def standard_errors(backend: Backend, coefficients: Array, share: float) -> Array:
     """Return the jackknife's standard errors, from the folds' coefficients (folds, p, ...).
 
     ``share`` is the variance of the whole fit over the expected sum of the folds' squared gaps.
@@ -173,4 +177,4 @@ def standard_errors(backend: Backend, coefficients: Array, share: float) -> np.n
     xp = backend.xp
     gaps = coefficients - xp.mean(coefficients, axis=0)
     size = xp.max(xp.abs(gaps), axis=0) + 1e-300  # their squares may be past float64
-    return host.put(size * xp.sqrt(share * xp.sum((gaps / size) ** 2, axis=0)))
+    return size * xp.sqrt(share * xp.sum((gaps / size) ** 2, axis=0))

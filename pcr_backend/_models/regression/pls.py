@@ -7,8 +7,6 @@ runs on a stack of folds' moments as it does on the rows of a wide table.
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from pcr_kernels import Array
 
 from ..._data.rows import CentredRows
@@ -134,7 +132,7 @@ def _strongest(xp: Array, cross: Array, signed: bool) -> Array:
     """Return the unit weights (..., 1, p) whose score has the most covariance with the targets."""
     if cross.shape[-2] > 1:
         cross = xp.linalg.eigh(cross @ cross.mT)[1][..., -1:].mT @ cross
-    weights = cross / (xp.linalg.vector_norm(cross, axis=-1, keepdims=True) + np.finfo(float).tiny)
+    weights = cross / (xp.linalg.vector_norm(cross, axis=-1, keepdims=True) + 1e-300)
     if not signed:
         return weights
     largest = xp.argmax(xp.abs(weights), axis=-1, keepdims=True)

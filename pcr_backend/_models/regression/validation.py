@@ -147,11 +147,15 @@ class Validation:
             if not accurate[i]:
                 return self._alone(numbers[i], joints.member(i), tests.member(i))
             path = paths.member(i, lengths[i])
-            if clear[i] and self.flipping is None:
-                return errors.member(i).up_to(lengths[i]).keeping(self.keep, [numbers[i]], path)
-            return self._from_rows(numbers[i], path)
+            own = errors.member(i).up_to(lengths[i]) if clear[i] and self.flipping is None else None
+            own = own or self._from_rows(numbers[i], path)
+            return own if all(accurate) else own.keeping(self.keep, [numbers[i]], path)
 
-        return [member(i) for i in range(len(numbers))]
+        members = list(map(member, range(len(numbers))))
+        if not all(accurate):
+            return members
+        together = Errors.stacked(xp, [each.up_to(min(lengths)) for each in members])
+        return [together.pooled(xp).keeping(self.keep, numbers, paths)]
 
     def _alone(self, number: int, joint: Moments | None, test: Moments | None) -> Errors:
         problem = self.problem
@@ -161,12 +165,11 @@ class Validation:
             errors = from_moments(path, test)
             if problem is None or self.backend.xp.all(errors.doubt <= _RESOLVED * errors.squares):
                 return errors.keeping(self.keep, [number], path)
-        return self._from_rows(number, path)
+        return self._from_rows(number, path).keeping(self.keep, [number], path)
 
     def _from_rows(self, number: int, path: RegressionPath) -> Errors:
         assert self.problem is not None
-        errors = from_rows(path, self.problem, self.folds[number].test, self.flipping, number)
-        return errors.keeping(self.keep, [number], path)
+        return from_rows(path, self.problem, self.folds[number].test, self.flipping, number)
 
 
 def fold_path(
