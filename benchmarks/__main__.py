@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-SUITES = ("cpu", "users", "sweep", "rules", "tables", "layer")
+SUITES = ("cpu", "users", "sweep", "regression", "rules", "tables", "layer")
 
 if sys.argv[1:] and sys.argv[1] not in SUITES:
     sys.exit(f"The suites are {', '.join(SUITES)}. For a GPU, run python -m gpu_tests.")

@@ -65,6 +65,14 @@ def test_the_whole_path_is_least_squares(kind, scale):
     assert_close(pcr.PLS(None, scale=scale).fit(x, y).predict(x), fitted, atol=1e-6)
 
 
+def test_a_large_wide_table_goes_through_its_principal_components(lib):
+    x, y = problem(40, 30_000, 2)
+    theirs = PLSRegression(12, tol=1e-26, max_iter=10_000).fit(x, y)
+    assert_close(
+        pcr.PLS(12, cv=2).fit(lib(x), lib(y)).transform(lib(x)), theirs.transform(x), atol=1e-6
+    )
+
+
 def test_a_path_that_reaches_least_squares_early_stays_there():
     x = np.linalg.qr(np.c_[np.ones(60), low(60, 40, 3)])[0][:, 1:]
     y = x[:, 0] + x[:, 1] + 4

@@ -67,6 +67,11 @@ class CentredRows:
             self.table, self.scaling, **{"wide": self.wide, "dtype": self.dtype, **changes}
         )
 
+    def held(self) -> "CentredRows":
+        """Make all the rows now, as one panel, so that `apply` does not make them each time."""
+        self._only_panel = self.panel(slice(None))
+        return self
+
     def panel(self, cut: slice) -> Array:
         rows, columns = (slice(None), cut) if self.wide else (cut, slice(None))
         block = self.table.data[..., rows, columns]

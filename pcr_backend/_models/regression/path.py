@@ -1,6 +1,6 @@
 """The regressions on the first 0, 1, 2, ... components, from one decomposition."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import iadd
@@ -159,18 +159,20 @@ class Training:
         varies = self.scaling.backend.xp.astype(self.targets.varies, values.dtype)
         return varies[..., None, :] / (values * self.scaling.divisor)[..., None]
 
-    def unexplained(self, coefficients: Array) -> Array:
-        """The cross products of the analysed columns with the residuals, from the rows."""
+    def unexplained(self, coefficients: Array | None) -> Array:
+        """The cross products of the analysed columns with the residuals, or the targets."""
         assert self.problem is not None
         x, xp = self.problem.x, self.scaling.backend.xp
         rows, y = CentredRows(x, self.scaling, wide=False), centre(self.targets, self.problem.y)
-        y = y if x.weights is None else y * xp.sqrt(x.weights)[:, None]
+        y = y if x.weights is None else y * xp.sqrt(x.weights)[..., None]
 
-        def work(cuts: Iterable[slice]) -> Array:
-            panels = ((rows.panel(cut), y[cut, :]) for cut in cuts)
-            return reduce(iadd, (panel.mT @ (y - panel @ coefficients) for panel, y in panels))
+        def product(cut: slice) -> Array:
+            panel, own = rows.panel(cut), y[..., cut, :]
+            return panel.mT @ (own if coefficients is None else own - panel @ coefficients)
 
-        return reduce(iadd, x.backend.share(work, x.blocks()))
+        return reduce(
+            iadd, x.backend.share(lambda cuts: reduce(iadd, map(product, cuts)), x.blocks())
+        )
 
 
 class PathFitter(Protocol):
@@ -179,6 +181,10 @@ class PathFitter(Protocol):
     Any sequence of models will do in which each adds one rank-one term to the coefficients of the
     last: the directions need not be orthogonal.
     """
+
+    @property
+    def stacks_rows(self) -> bool:
+        """Whether `fit_stack` also takes a stack of wide tables, which have no moments."""
 
     def fit(self, training: Training) -> RegressionPath: ...
 
@@ -194,6 +200,7 @@ class PrincipalComponents:
     #: The rank of all the rows, if units or exact collinearity are all that make them
     #: ill-conditioned. The careful route then gives a fold accurate slopes from its moments.
     clear_rank: int | None = None
+    stacks_rows = False
 
     def fit(self, training: Training) -> RegressionPath:
         limit = self.max_components
@@ -223,4 +230,4 @@ def clear_rank(eig: Decomposition) -> int | None:
 
 def centre(targets: Scaling, y: Array) -> Array:
     nearest, rest = targets.centring("float64")
-    return y - nearest - rest
+    return y - nearest[..., None, :] - rest[..., None, :]

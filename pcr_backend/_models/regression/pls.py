@@ -1,19 +1,23 @@
 """Partial least squares, by Dayal and MacGregor's (1997) kernel algorithm.
 
-It needs only the cross products with the targets, and products with the covariance matrix, so it
-runs on a stack of folds' moments as it does on the rows of a wide table.
+It needs only the cross products with the targets, and products with the covariance matrix. Those
+come from the moments, from the rows, or from the principal components, which make it diagonal.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from math import prod
+
+import numpy as np
 
 from pcr_kernels import Array
 
+from ..._data.moments import fits
 from ..._data.rows import CentredRows
 from ..._data.scaling import Scaling
-from ..._data.table import EPS64
+from ..._data.table import EPS64, Table
 from ..._solvers.resolution import highest_rank
-from .path import Extent, RegressionPath, Training
+from .path import Extent, PrincipalComponents, RegressionPath, Training
 
 #: Where the path stops by default. Each component adds a pass, and few tables use a tenth of them.
 MOST_COMPONENTS = 100
@@ -21,6 +25,8 @@ _CHECK_EVERY = 16  # components, between two looks at whether any is still being
 _CONVERGED = 1e-26  # the share of the targets' variance that a component must explain
 # A score that is this much smaller than its terms has lost as many digits in the cross products.
 _CANCELLED = 1e-6
+_VANISHED = 1e-20  # a squared weight that is left only by rounding, once the rank is reached
+_HELD_CELLS = 1 << 23  # of a wide table that is centred once, and not again for each component
 
 
 @dataclass(frozen=True)
@@ -28,73 +34,86 @@ class PartialLeastSquares:
     """The `PathFitter` of partial least squares."""
 
     max_components: int
+    stacks_rows = True
 
     def fit(self, training: Training) -> RegressionPath:
         return self.fit_whole(training, signed=False)[0]
 
     def fit_whole(self, training: Training, *, signed: bool = True) -> tuple[RegressionPath, bool]:
-        """Return the path as far as the rank, and whether the moments sufficed for it."""
-        backend, sufficed = training.scaling.backend, False
-        if training.cross is not None:
-            path, extent = self._from_moments(training, signed)
-            found, accurate = backend.to_numpy(backend.xp.stack([extent.resolved, extent.accurate]))
-            sufficed = bool(found == accurate)
-        if training.problem is not None and not sufficed:
-            path = self._from_rows(training, signed)
-        return path, sufficed
+        """Return the path as far as the rank, and whether only the moments, or few passes, did."""
+        if training.cross is not None or self._suits_rows(training):
+            path, extent = self._by_products(training)
+            if training.problem is None or extent.accurate == extent.wanted:
+                return _signed(path) if signed else path, True
+        path = self._by_principal_components(training)
+        return _signed(path) if signed else path, False
 
     def fit_stack(self, training: Training, has_rows: bool) -> tuple[RegressionPath, Extent]:
-        return self._from_moments(training, signed=False)
+        return self._by_products(training)
 
     def _length(self, scaling: Scaling) -> int:
         return min(self.max_components, int(highest_rank(scaling.on_host).max()))
 
-    def _from_moments(self, training: Training, signed: bool) -> tuple[RegressionPath, Extent]:
-        scaling, xp = training.scaling, training.scaling.backend.xp
-        matrix = scaling.matrix()
-        cross = training.cross * (scaling.factor / scaling.divisor)[..., None]
-        path = _path(
-            training,
-            lambda x: x @ matrix,
-            cross,
-            self._length(scaling),
-            scaling.moments.error,
-            signed,
+    def _suits_rows(self, training: Training) -> bool:
+        """Whether a pass over a wide table for each component costs less than its n x n matrix."""
+        assert training.problem is not None
+        table, length = training.problem.x, self._length(training.scaling)
+        if _is_held(table):
+            return length <= max(table.shape[-2] // 8, _CHECK_EVERY)
+        return length <= table.storage.affordable_passes() or not fits(table, table.shape[-2])
+
+    def _by_products(self, training: Training) -> tuple[RegressionPath, Extent]:
+        scaling, backend, xp = (
+            training.scaling,
+            training.scaling.backend,
+            training.scaling.backend.xp,
         )
+        if training.cross is None:
+            assert training.problem is not None
+            rows = CentredRows(training.problem.x, scaling, wide=False)
+            product = rows.held().apply if _is_held(rows.table) else rows.apply
+            cross = training.unexplained(None) / scaling.divisor[..., None]
+        else:
+            left, right = (
+                scaling.factor[..., None, :],
+                (scaling.factor / scaling.divisor)[..., None, :],
+            )
+            cross = training.cross * right.mT
+
+            def product(vectors: Array) -> Array:
+                return (vectors * left) @ scaling.moments.scatter * right
+
+        noise = scaling.variances * (4 * scaling.rounding + 100 * scaling.moments.error)
+        path = _path(training, product, cross, self._length(scaling), noise)
         terms = (path.vectors * path.vectors) @ scaling.variances[..., None]
         clear = xp.all(path.variances >= _CANCELLED * terms[..., 0], axis=-1)
-        wanted = xp.clip(highest_rank(scaling), max=self.max_components)
+        wanted = np.minimum(highest_rank(scaling.on_host), self.max_components)
+        wanted = backend.put(wanted, "int64")
         return path, Extent(wanted, wanted, xp.where(clear, wanted, xp.zeros_like(wanted)))
 
-    def _from_rows(self, training: Training, signed: bool) -> RegressionPath:
-        assert training.problem is not None
-        scaling, xp = training.scaling, training.scaling.backend.xp
-        rows = CentredRows(training.problem.x, scaling, wide=False)
-        none = scaling.backend.full((rows.side, training.targets.varies.shape[0]), 0)
-        cross = training.unexplained(none) / scaling.divisor
-        path = _path(training, rows.apply, cross, self._length(scaling), EPS64**1.5, signed)
-        if training.cross is None:
-            return path
-        # As for principal components, passes over the residuals give back the lost digits.
-        inverses = xp.where(path.variances > 0, 1 / (path.variances * scaling.divisor), 0.0)
-        slopes, varies = path.slopes, xp.astype(training.targets.varies, xp.float64)
-        for _ in range(2):
-            left = training.unexplained(path.vectors.mT @ slopes)
-            slopes = slopes + path.vectors @ left * inverses[:, None] * varies
-        return replace(path, slopes=slopes)
+    def _by_principal_components(self, training: Training) -> RegressionPath:
+        """Those are right however ill-conditioned the rows are, and a wide table has few."""
+        axes = PrincipalComponents(None).fit(training)
+        cross, length = axes.slopes * axes.variances[:, None], axes.slopes.shape[0]
+        length, noise = min(length, self.max_components), EPS64 * axes.variances
+        path = _path(training, lambda vectors: vectors * axes.variances, cross, length, noise)
+        assert path.loadings is not None
+        return replace(
+            path, vectors=path.vectors @ axes.vectors, loadings=path.loadings @ axes.vectors
+        )
+
+
+def _is_held(table: Table) -> bool:
+    return table.storage.is_dense and prod(table.shape) <= _HELD_CELLS
 
 
 def _path(
-    training: Training,
-    times_matrix: Callable[[Array], Array],
-    cross: Array,
-    length: int,
-    error: float,
-    signed: bool,
+    training: Training, product: Callable[[Array], Array], cross: Array, length: int, noise: Array
 ) -> RegressionPath:
     """Find ``length`` components. Those that come after least squares is reached are 0.
 
-    ``cross`` is (..., p, targets), and ``error`` the relative rounding of ``times_matrix``.
+    ``product`` multiplies rows by the matrix, and ``cross`` is (..., p, targets). ``noise`` is the
+    variance that rounding alone could give each of the p columns.
     """
     scaling, targets, backend = training.scaling, training.targets, training.scaling.backend
     xp, (*stack, p, count) = backend.xp, cross.shape
@@ -103,37 +122,45 @@ def _path(
     if not scaling.scale:
         units = xp.max(xp.where(targets.varies, units, 0.0), axis=-1, keepdims=True) + 1e-300
     left = cross.mT * xp.where(targets.varies, 1 / units, 0.0)[..., None]  # (..., targets, p)
-    noise = (scaling.variances * (4 * scaling.rounding + 100 * error))[..., None, :]
     vectors, loadings = (backend.full((*stack, length, p), 0) for _ in range(2))
     slopes, variances = (backend.full((*stack, length, width), 0) for width in (count, 1))
     for k in range(length):
-        weights = _strongest(xp, left, signed)
-        vector, earlier = weights, (..., slice(k), slice(None))
+        vector, earlier = _strongest(xp, left), (..., slice(k), slice(None))
         for _ in range(2 if k else 0):  # once more, for what rounding left
             vector = vector - (vector @ loadings[earlier].mT) @ vectors[earlier]
-        product = times_matrix(vector)
-        variance = xp.vecdot(vector, product)[..., None]
-        covariance = vector @ left.mT
-        floor = xp.vecdot(vector * vector + EPS64 * weights * weights, noise)[..., None]
-        explains = xp.vecdot(covariance, covariance)[..., None] > _CONVERGED * variance
-        found = xp.astype((variance > floor) & explains, xp.float64)
-        inverse = found / (variance + (1 - found) * (1 + xp.abs(variance)))
-        own, loading = (..., slice(k, k + 1), slice(None)), product * inverse
-        vectors[own], loadings[own] = vector * found, loading
-        slopes[own], variances[own] = covariance * inverse, variance * found
+        image = product(vector)
+        variance, covariance = vector @ image.mT, vector @ left.mT
+        found = variance > (vector * vector + _VANISHED) @ noise[..., None]
+        found &= covariance @ covariance.mT > _CONVERGED * variance
+        inverse = xp.where(found, 1 / variance, 0.0)
+        own, loading = (..., slice(k, k + 1), slice(None)), image * inverse
+        vectors[own], loadings[own] = vector, loading
+        slopes[own], variances[own] = covariance * inverse, xp.where(found, variance, 0.0)
         left = left - covariance.mT * loading
-        if k % _CHECK_EVERY == _CHECK_EVERY - 1 and k + 1 < length and not xp.any(found > 0):
+        if k % _CHECK_EVERY == _CHECK_EVERY - 1 and k + 1 < length and not xp.any(found):
             break
-    slopes *= units[..., None, :]
+    vectors, slopes = vectors * xp.sign(variances), slopes * units[..., None, :]
     return RegressionPath(scaling, targets, vectors, slopes, variances[..., 0], loadings)
 
 
-def _strongest(xp: Array, cross: Array, signed: bool) -> Array:
+def _strongest(xp: Array, cross: Array) -> Array:
     """Return the unit weights (..., 1, p) whose score has the most covariance with the targets."""
     if cross.shape[-2] > 1:
         cross = xp.linalg.eigh(cross @ cross.mT)[1][..., -1:].mT @ cross
-    weights = cross / (xp.linalg.vector_norm(cross, axis=-1, keepdims=True) + 1e-300)
-    if not signed:
-        return weights
+    return cross / xp.sqrt(cross @ cross.mT + 1e-300)
+
+
+def _signed(path: RegressionPath) -> RegressionPath:
+    """Make each component's largest weight positive, as scikit-learn does."""
+    assert path.loadings is not None
+    if not path.vectors.shape[0]:
+        return path
+    xp, vectors = path.scaling.backend.xp, path.vectors
+    # The weights are the vectors, made orthogonal in turn.
+    weights = xp.linalg.qr(vectors.mT)[0].mT
+    weights = weights * xp.sign(xp.vecdot(weights, vectors))[:, None]
     largest = xp.argmax(xp.abs(weights), axis=-1, keepdims=True)
-    return weights * xp.sign(xp.take_along_axis(weights, largest, axis=-1))
+    signs = xp.sign(xp.take_along_axis(weights, largest, axis=-1))
+    return replace(
+        path, vectors=vectors * signs, slopes=path.slopes * signs, loadings=path.loadings * signs
+    )

@@ -15,6 +15,7 @@ import numpy as np
 from pcr_kernels import Array, Backend, Stage, spans
 
 from ..._data.moments import Moments, matrix_bytes
+from ..._data.table import EPS64
 from .errors import Errors, Flips, Keeper, from_moments, from_rows
 from .folds import Fold, forward_tests, is_partition
 from .path import PathFitter, RegressionPath, Training
@@ -71,7 +72,11 @@ class Validation:
     def _groups(self) -> Iterator[_Group]:
         """Yield the folds in groups whose matrices together are no larger than a block."""
         size, held = 1, self.held
-        if self.stackable and not (self.problem is not None and self.problem.wide):
+        if self.problem is not None and self.problem.wide:
+            if self.stackable and self.fitter.stacks_rows and self.problem.x.eps >= EPS64:
+                n = self.problem.x.shape[0]  # whose rows float64 holds, once they are dense
+                size = min(max(self.backend.block_rows(n * self.p, "float64"), 1), KEPT_FOLDS)
+        elif self.stackable:
             size = min(max(self.backend.block_bytes // matrix_bytes((), self.p), 1), KEPT_FOLDS)
         numbers = [i for i, fold in enumerate(self.folds if held is None else held) if fold]
         if self.forward:
@@ -114,6 +119,8 @@ class Validation:
             joint = outside if self._partition else self._trained_on(numbers)[0]
             test = None if self.held is None else self._apart(numbers)[0]
             return [self._alone(numbers[0], joint, test)]
+        if self.problem is not None and self.problem.wide:
+            return self._stacked_rows(numbers, self.problem)
         tests = stack(self._apart(numbers))
         if self._partition:
             joints = unions(tests, 1 - np.eye(len(numbers)))
@@ -156,6 +163,24 @@ class Validation:
             return members
         together = Errors.stacked(xp, [each.up_to(min(lengths)) for each in members])
         return [together.pooled(xp).keeping(self.keep, numbers, paths)]
+
+    def _stacked_rows(self, numbers: list[int], problem: Problem) -> list[Errors]:
+        """Solve several folds of a small wide table at once, as one table under several weights."""
+        xp, counts = self.backend.xp, [self.folds[i].counts(problem.x.shape[0]) for i in numbers]
+        weighted = problem.reweighted(np.array(counts)).x
+        x, y = (self.backend.put(each) for each in (problem.x.data, problem.y))
+        x, y = (xp.broadcast_to(each, (len(numbers), *each.shape)) for each in (x, y))
+        try:
+            training = Training.of(None, Problem(replace(weighted, data=x), y), self.p, self.scale)
+        except ValueError:  # as in `_stacked`
+            return [self._alone(number, None, None) for number in numbers]
+        paths, extent = self.fitter.fit_stack(training, True)
+        lengths, accurate = self.backend.to_numpy(xp.stack([extent.wanted, extent.accurate]))
+        if (lengths != accurate).any():
+            return [self._alone(number, None, None) for number in numbers]
+        length = int(lengths.min())
+        members = [self._from_rows(n, paths.member(i, length)) for i, n in enumerate(numbers)]
+        return [Errors.stacked(xp, members).pooled(xp).keeping(self.keep, numbers, paths)]
 
     def _alone(self, number: int, joint: Moments | None, test: Moments | None) -> Errors:
         problem = self.problem
