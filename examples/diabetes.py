@@ -13,7 +13,7 @@ import pcr_backend as pcr
 
 x, y = load_diabetes(return_X_y=True)
 x_train, x_test, y_train, y_test = train_test_split(x, y, test_size=0.3, random_state=42)
-model = pcr.PCR().fit(x_train, y_train)
+model = pcr.PCR(scale=False).fit(x_train, y_train)
 
 print(" k  test R²")
 for k in range(1, 11):

@@ -11,7 +11,7 @@ from .._models.regression.cautions import cautions
 from .._models.regression.intervals import cross_validated_rmse
 from .._models.regression.model import Regression
 
-_LISTED = 25  # coefficients of one target. Past that, the largest are printed.
+_ALL_LISTED, _SOME_LISTED = 30, 10  # up to the first many coefficients are printed; else the second
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -76,7 +76,11 @@ class Summary:
                 f"RMSE {_number(self.cv_rmse[at])} and R² {self.cv_r2[at]:.3f} held out; {error}"
             )
         coef, se, standard = self.coef[at], self.coef_se[at], self.standardized_coef[at]
-        listed = np.sort(np.argsort(-np.abs(standard), kind="stable")[:_LISTED])
+        listed = np.sort(
+            np.argsort(-np.abs(standard), kind="stable")[
+                : _SOME_LISTED if len(coef) > _ALL_LISTED else None
+            ]
+        )
         rows = [["(intercept)", _number(self.intercept[at]), "", "", ""]]
         for column in listed:
             t = f"{coef[column] / se[column]:.1f}" if se[column] > 1e-9 * abs(coef[column]) else ""

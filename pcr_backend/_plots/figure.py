@@ -57,6 +57,7 @@ def legend(ax: Axes, entries: Sequence[tuple[Any, str]] = (), *, beside: bool = 
             parts = np.array_split(inches, -(-len(entries) // rows))
             if sum(part.max() for part in parts) <= ax.bbox.width / ax.figure.dpi:
                 columns = len(parts)
+        ax.yaxis.get_offset_text().set(ha="right")  # a factor such as 1e-5 stands there too
         place = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": columns}
     # The text goes in afterwards, as a legend leaves out a label that starts with an underscore.
     handles, blanks = [handle for handle, _ in entries], ["?"] * len(entries)
