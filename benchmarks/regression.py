@@ -79,13 +79,17 @@ def tables() -> None:
             for key, share in _passed(models, x[train], x[test], y[test]):
                 shares[key].append(share)
         # The average's weights were chosen on every third table. A total of others is no target.
-        if number % 3 and squares["33 penalties"] > 1e-5 * _SPLITS * y.var():
+        if number % 3 and min(squares.values()) > 1e-5 * _SPLITS * y.var():
             for name, total in squares.items():
                 errors[name].append(np.log(total) / 2)
     print(f"\nHeld-out RMSE over scaled RidgeCV's, on {len(errors['33 penalties'])} tables")
     for name in models:
         ratios = (np.subtract(errors[name], errors[ridge]) for ridge in ridges)
-        cells = (f"{np.exp(each.mean()):.3f} (worst {np.exp(each.max()):.2f})" for each in ratios)
+        cells = (
+            f"{np.exp(each.mean()):.3f} (median {np.exp(np.median(each)):.3f}, "
+            f"worst {np.exp(each.max()):.2f})"
+            for each in ratios
+        )
         print(
             f"  {name:20}",
             *(f"{cell} of {ridge}" for cell, ridge in zip(cells, ridges, strict=True)),

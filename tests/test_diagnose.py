@@ -117,6 +117,7 @@ def test_a_saved_model_keeps_its_limits_and_none_of_its_rows(tmp_path, pending):
     pcr.save(model, tmp_path / "model")
     copies = pcr.load(tmp_path / "model"), pickle.loads(pickle.dumps(model)), model.compact()
     assert [each.diagnose(x).q_limit for each in copies] == [model.diagnose(x).q_limit] * 3
+    assert copies[0].set_n_components(3).diagnose(x).limits_from == "sample"
     contents = (tmp_path / "model").read_bytes() + pickle.dumps(model)
     assert sum(row.tobytes() in contents for row in x) == 0
 
@@ -140,19 +141,26 @@ def test_rounding_is_no_residual_but_a_broken_constraint_is(dtype):
         assert found.q[0] > found.q_limit
 
 
-@pytest.mark.parametrize("unit", [1e-100, 1e100])
+def test_a_column_in_large_units_hides_no_residual_in_the_others():
+    rng = np.random.default_rng(0)
+    x = np.c_[rng.normal(size=(500, 1)) + 0.1 * rng.normal(size=(500, 3)), rng.normal(0, 1e6, 500)]
+    assert pcr.PCA(2).fit(x.astype("float32")).diagnose(np.float32([[5, -5, 0, 0]])).outside[0]
+
+
+@pytest.mark.parametrize("unit", [1e-170, 1e-100, 1e100, 1e170, *np.float32([1e-25, 1e20])])
 def test_the_flags_do_not_depend_on_the_unit(unit):
-    x = heavy_tailed(200)
+    x = heavy_tailed(200).astype(type(unit))
     plain, other = (pcr.PCA(3).fit(x * each).diagnose(x * each) for each in (1, unit))
-    assert_close(other.q / unit**2, plain.q, rtol=1e-8)
+    if float(unit) in (1e-100, 1e100):
+        assert_close(other.q / unit**2, plain.q, rtol=1e-8)
     assert (other.outside == plain.outside).all() and plain.outside.any()
 
 
 def test_rows_with_no_weight_have_no_part_in_the_limits():
-    x, weights = heavy_tailed(2000), np.arange(2000) < 1500
+    x, weights = heavy_tailed(1200), np.arange(1200) < 900
     padded = np.where(weights[:, None], x, 1e200)
     found = pcr.PCA(3).fit(padded, sample_weight=weights).diagnose(x)
-    assert found.q_limit == pytest.approx(pcr.PCA(3).fit(x[:1500]).diagnose(x).q_limit)
+    assert found.q_limit == pytest.approx(pcr.PCA(3).fit(x[:900]).diagnose(x).q_limit)
 
 
 def test_a_stack_is_its_problems_one_by_one(lib):

@@ -250,3 +250,72 @@ def test_each_plot_shows_the_models_own_numbers(estimator):
     with pytest.raises(ValueError, match="pass X"):
         model.plot(kind="biplot")
     pyplot.close("all")
+
+
+def test_a_count_past_the_folds_rank_keeps_an_honest_interval():
+    x, y = problem(530, 90)
+    model = pcr.PLS(12, cv="forward").fit(x[:30], y[:30])
+    low_end, high_end = model.predict_interval(x[30:])
+    assert np.mean((low_end < y[30:]) & (y[30:] < high_end)) > 0.85
+    assert any("too few rows" in note for note in model.summary().notes)
+
+
+def test_a_path_that_was_cut_at_a_count_chooses_no_other():
+    x, y = problem(60, 6)
+    with pytest.raises(ValueError, match="needs a new fit"):
+        pcr.PLS(1).fit(x, y).set_n_components("min_cv")
+    assert pcr.PLS().fit(x, y).set_n_components(1).set_n_components("min_cv").n_components_ > 1
+
+
+def test_targets_in_another_order_are_refused():
+    x, y = problem(60, 6, 2)
+    y = pd.DataFrame(y, columns=["u", "v"])
+    model = pcr.PCR().fit(x, y)
+    for method in (model.diagnose, model.partial_fit, model.score):
+        with pytest.raises(ValueError, match="but the fit had"):
+            method(x, y[["v", "u"]])
+
+
+def test_a_time_series_goes_on_from_a_table():
+    x, y = walks(0, 320)
+    model = pcr.PCR(cv="forward").fit(x[:160], y[:160]).partial_fit(x[160:], y[160:])
+    assert_close(model.cv_rmse_, pcr.PCR(cv="forward").fit(x, y).cv_rmse_, rtol=1e-7)
+
+
+@pytest.mark.parametrize("kind", ["large", "uneven"])
+def test_weights_do_not_narrow_the_limits(kind):
+    shares = []
+    for seed in range(12):
+        x, y = problem(800, 15, seed=seed)
+        uneven = np.random.default_rng(seed).lognormal(0, 2, 200)
+        model = pcr.PCR(8).fit(x[:200], y[:200], uneven if kind == "uneven" else np.full(200, 100))
+        found, (low_end, high_end) = model.diagnose(x[200:]), model.predict_interval(x[200:])
+        held = (low_end < y[200:]) & (y[200:] < high_end)
+        shares.append(np.mean([found.t2 <= found.t2_limit, found.q <= found.q_limit, held], 1))
+    assert_close(np.mean(shares, 0), [0.95] * 3, atol=0.035)
+
+
+def test_replicates_are_left_out_together():
+    x, y = problem(540, 100)
+    noisy = x[:40].repeat(3, 0) + 0.02 * np.random.default_rng(0).normal(size=(120, 100))
+    model = pcr.PCR(20).fit(noisy, y[:40].repeat(3), groups=np.arange(120) // 3)
+    found = model.diagnose(x[40:])
+    assert np.mean(found.q <= found.q_limit) > 0.88
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("place", ["last", "first", "in a union"])
+def test_a_pipeline_in_onnx_uses_the_scores_or_the_predictions(place):
+    from onnxruntime import InferenceSession
+    from skl2onnx import to_onnx
+    from sklearn.pipeline import make_union
+
+    x, y = problem(80, 6)
+    steps = {
+        "last": [StandardScaler(), pcr.PLS(3)],
+        "first": [pcr.PLS(3), LinearRegression()],
+        "in a union": [make_union(pcr.PCR(2), StandardScaler()), pcr.PLS(2)],
+    }
+    model, rows = make_pipeline(*steps[place]).fit(x, y), x.astype("float32")
+    session = InferenceSession(to_onnx(model, rows[:1]).SerializeToString())
+    assert_close(session.run(None, {"X": rows})[0].ravel(), model.predict(x), atol=1e-3)

@@ -28,6 +28,7 @@ class Rows(NamedTuple):
     x: Array  # (..., m, p)
     weights: Array | None  # (..., m, 1)
     y: Array | None  # (m, targets)
+    groups: np.ndarray | None = None  # (m,), if these are all the rows of a table that has groups
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +54,11 @@ class RowSample:
         x = batch.rows(places).data
         x = np.asarray(x) if isinstance(x, LazyArray) else x
         return self.join(replace(self, seen=n, parts=(Rows(keys, x, *beside),)))
+
+    def grouped(self, groups: np.ndarray) -> "RowSample":
+        """Give the rows of one table their groups, if the sample has them all."""
+        whole = len(self.keys) == len(groups)
+        return replace(self, parts=(self.parts[0]._replace(groups=groups),)) if whole else self
 
     def join(self, other: "RowSample") -> "RowSample":
         joined = replace(self, seen=self.seen + other.seen, parts=self.parts + other.parts)
@@ -86,7 +92,8 @@ class RowSample:
             weights = chosen([a if b is None else b for a, b in zip(ones, given, strict=True)])
         if self.parts[0].y is not None:
             y = chosen([part.y for part in self.parts])
-        return Rows(keys[order], x, weights, y)
+        groups = self.parts[0].groups if len(self.parts) == 1 else None
+        return Rows(keys[order], x, weights, y, None if groups is None else groups[order])
 
     def __getstate__(self) -> dict[str, Any]:
         """Travel between a cluster's workers on the host, whatever devices they have."""

@@ -197,7 +197,7 @@ class Estimator(BaseEstimator, Generic[Source, Model]):
     def retention_(self) -> Retention | None:
         """The `Retention` of the rule that chose the count, or None if no rule did."""
         selection = self._state.model.selection
-        return selection and selection.retention(self._state.output)
+        return None if selection is None else selection.retention(self._state.output)
 
     @fitted
     def spectrum_(self) -> Spectrum:

@@ -14,7 +14,12 @@ from .._models.diagnosis.limits import Limits, from_distances
 from .._models.diagnosis.tails import check_level
 from .._sources.chunked import is_dask, lazy_on_dask
 from .base import Estimator
-from .state import Model, Source
+from .state import Model, Source, warn
+
+_ROUGH = (
+    "This PLS model has no sample of its rows, so its limits rest on normal theory, and are too "
+    "tight unless rows far outnumber columns. Pass reference=, or fit it again."
+)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -96,10 +101,12 @@ class Diagnosable(Estimator[Source, Model]):
 
     def _diagnose(self, X: Any, level: float, contributions: bool, reference: Any) -> Diagnosis:
         check_level(level)
-        measured, scaling = self._distances(X, contributions), self._state.model.scaling.on_host
+        scaling = self._state.model.scaling.on_host
         limits = self._state.limits if reference is None else self._limits_on(reference)
         t2_limit, q_limit = limits.at(level)
-        n = scaling.moments.n
+        measured, n = self._distances(X, contributions, (t2_limit, q_limit)), scaling.moments.n
+        if limits.source == "normal" and not self._state.model.subspace.is_principal:
+            warn((_ROUGH,))
         dof, own = degrees_of_freedom(n, scaling.moments.is_centred), scaling.moments.is_centred / n
         output, p = self._state.output, self._state.n_features
 
@@ -117,12 +124,12 @@ class Diagnosable(Estimator[Source, Model]):
             q=q,
             t2_limit=t2_limit[..., 0] if stack else t2_limit,
             q_limit=q_limit[..., 0] if stack else q_limit,
-            outside=(t2 > t2_limit) | (q > q_limit),
+            outside=measured[..., -1] > 0,
             leverage=t2 / per_problem(dof) + per_problem(own),
             level=float(level),
             limits_from=limits.source,
             t2_contributions=measured[..., 2 : 2 + p] if contributions else None,
-            q_contributions=measured[..., 2 + p :] if contributions else None,
+            q_contributions=measured[..., 2 + p : -1] if contributions else None,
         )
 
     @property
@@ -133,8 +140,11 @@ class Diagnosable(Estimator[Source, Model]):
             return np.ones(()) if unit is None else unit * unit
 
     @lazy_on_dask
-    def _distances(self, X: Any, by_column: bool = False) -> Array:
-        """Return `Subspace.distances` in the user's units, where the rows are."""
+    def _distances(self, X: Any, by_column: bool = False, limits: Any = (np.inf, np.inf)) -> Array:
+        """Return `Subspace.distances` in the user's units, and last a 1 for a row past a limit.
+
+        That is judged first, since Q in those units may be out of the results' range.
+        """
         state, table = self._state, read_table(X, device=self.device)
         subspace, backend = state.model.subspace, state.model.scaling.backend
         shape = tuple(subspace.scaling.moments.origin.shape)
@@ -143,11 +153,13 @@ class Diagnosable(Estimator[Source, Model]):
         def measure(rows: Table) -> Array:
             with backend.guard():
                 distances = subspace.distances(rows, subspace.dtype_for(rows), by_column)
+                past = distances[..., :2] > backend.put(np.stack(limits, axis=-1)[..., None, :])
+                past = backend.put(backend.xp.any(past, axis=-1, keepdims=True))
                 if subspace.scaling.unit is not None:
                     places = np.arange(distances.shape[-1])
                     of_q = (places == 1) | (places >= 2 + shape[-1])
                     distances *= backend.put(np.where(of_q, self._q_unit[..., None, None], 1))
-            return rows.output.array(distances)
+                return rows.output.array(backend.xp.concat([distances, past], axis=-1))
 
         return self._apply(measure, table)
 

@@ -63,7 +63,7 @@ class Explainable(
         if y is None:
             return found
         low, high = self.predict_interval(X, level)
-        measured = y if is_dask(y) else read_array(y, "y").data
+        measured = y if is_dask(y) else self._targets(y).data
         if tuple(measured.shape) not in (tuple(low.shape), (*low.shape, 1)):
             raise ValueError(
                 f"y has shape {tuple(measured.shape)}, but the predictions {tuple(low.shape)}."
@@ -75,6 +75,11 @@ class Explainable(
         missed = (measured < low) | (measured > high)
         missed = missed if flat else output.backend.xp.any(missed, axis=-1)
         return replace(found, outside=found.outside | missed, residuals=measured - self.predict(X))
+
+    def _targets(self, y: Any) -> Table:
+        targets = read_array(y, "y")
+        self._state.source.check_targets(targets.output.names)
+        return targets
 
     def predict_interval(self, X: Any, level: float = 0.95) -> tuple[Array, Array]:
         """Return bounds that hold the target of a new row from the same source, with this chance.
@@ -106,11 +111,8 @@ class Explainable(
     @lazy_on_dask
     def _bounds(self, X: Any, level: float) -> Array:
         table, model, limits = self._read(X, "predict_interval"), self._model, self._state.limits
-        subspace, backend, n = (
-            model.subspace,
-            model.scaling.backend,
-            model.scaling.on_host.moments.n,
-        )
+        subspace, backend = model.subspace, model.scaling.backend
+        n = float(min(model.scaling.on_host.moments.n, model.scaling.on_host.moments.rows))
         widths = at_level(host.put(limits.error), level)
         if np.isnan(widths).any():
             raise ValueError(
@@ -118,7 +120,8 @@ class Explainable(
                 "measure the error by. Use fewer, or let cross-validation choose."
             )
         # As for least squares, the variance goes as 1 + leverage, here beside a typical row's.
-        typical = float(n + (n - 1) / n - 1 + limits.at(0.5)[0])
+        base = n - 1 / n  # (n - 1) (1 + leverage) is this plus T²
+        typical = base + float(limits.at(0.5)[0])
         output, unit = self._for_targets(table.output), model.scaling.on_host.unit
         table = replace(table, output=output)
 
@@ -127,7 +130,7 @@ class Explainable(
             with backend.guard():
                 standard = backend.put(scores) * (subspace.inverses**0.5 / float(unit or 1))
                 t2 = backend.xp.vecdot(standard, standard)[..., None]
-                stretch = ((float(n + (n - 1) / n - 1) + t2) / typical) ** 0.5
+                stretch = ((base + t2) / typical) ** 0.5
                 return output.array(stretch * backend.put(widths))
 
         middle = self._apply(model.predictor(None, output.dtype), table)
@@ -233,7 +236,7 @@ class Explainable(
 
         if y is None:
             raise ValueError("kind='predictions' needs the measured targets: pass y.")
-        measured, names = host.put(read_array(y, "y").data), self._state.source.y_names
+        measured, names = host.put(self._targets(y).data), self._state.source.y_names
         if X is None:
             held_out, measure = host.put(self.cv_predictions_), "Predicted when held out"
             return plot_predictions(measured, held_out, target_names=names, measure=measure, ax=ax)

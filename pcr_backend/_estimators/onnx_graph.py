@@ -25,6 +25,12 @@ def model(linear: Linear, dtypes: tuple[str, str], output: str, flat: bool) -> A
     )
 
 
+def feeds_a_step(operator: Any) -> bool:
+    """Whether a pipeline goes on from this step, so that it would call ``transform`` on it."""
+    readers = operator.outputs[0].operators_inputs_
+    return any(each.raw_operator is not None or each.type == "SklearnConcat" for each in readers)
+
+
 def declare_step(operator: Any, width: int) -> None:
     """Tell skl2onnx the shape of a step's output, which has the type of its input."""
     given = operator.inputs[0]

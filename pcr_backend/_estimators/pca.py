@@ -324,7 +324,11 @@ class PCA(
         model = self._whitened(self._last_fit).with_choice(read_choice(n_components))
         warn(model.warnings)
         self.n_components = n_components
-        return self._adopt(model, self._state.imputer, self._state.source.reference)
+        before = self._state
+        self._adopt(model, before.imputer, before.source.reference)
+        if np.array_equal(model.selection.counts, before.model.selection.counts):
+            self._state.known_limits = before.known_limits
+        return self
 
     @lazy_on_dask
     def transform(self, X: Any) -> Array:
@@ -734,7 +738,7 @@ class PCA(
             results[key] = replace(model, whitening=whitening, _maps={})
         return results[key]
 
-    def _linear(self, dtype: str) -> Linear:
+    def _linear(self, dtype: str, scores: bool = False) -> Linear:
         return self._model.forward(dtype)
 
     def _result(self) -> tuple[str, str, bool]:

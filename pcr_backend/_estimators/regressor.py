@@ -25,10 +25,17 @@ from .._models.diagnosis.subspace import Subspace
 from .._models.regression.curve import Curve, score
 from .._models.regression.fitting import fit_moments, fit_rows
 from .._models.regression.fold_moments import FoldMoments
-from .._models.regression.folds import consecutive_lengths, fold_count, read_folds
+from .._models.regression.folds import (
+    consecutive_lengths,
+    fold_count,
+    forward_edges,
+    group_numbers,
+    read_folds,
+)
 from .._models.regression.inputs import read_problem
 from .._models.regression.model import Regression
 from .._models.regression.plan import Plan
+from .._models.regression.pls import stops_early
 from .._models.regression.sources import ToFoldMoments
 from .._models.selection import fixed_count
 from .._sources.chunked import lazy_on_dask
@@ -224,6 +231,8 @@ class Regressor(
         choices = dict(model.curve.choices) if model.curve else {}
         if model.curve and model.curve.weights is not None:
             choices["average"] = model.curve.count("average")
+        if self._is_pls and self.max_components is None and stops_early(model.path):
+            choices = {}
         k = choices.get(plan.method) if plan.method else fixed_count(plan.choice)
         if k is None:
             options = " or ".join(["a count", *map(repr, choices)])
@@ -236,9 +245,11 @@ class Regressor(
         else:
             self._count(k)
         selection = selection and replace(selection, counts=np.asarray(k), rule=None, verdict=None)
+        same = (k, plan.method == "average") == (model.k, model.averaged)
         model = replace(model.at(k, plan.method == "average"), selection=selection)
         self.n_components = n_components
         self._state = Fitted(state.source, state.n_features, model=model, imputer=state.imputer)
+        self._state.known_limits = state.known_limits if same else None
         return self
 
     @lazy_on_dask
@@ -322,7 +333,9 @@ class Regressor(
             if self.missing == "impute" and table.incomplete_rows().any():
                 assert self._imputer is not None
                 table = self._imputer.fill(table)
-            problem = read_problem(table, y, missing, whole=False).problem
+            given = read_problem(table, y, missing, whole=False)
+            self._state.source.check_targets(given.y_names)
+            problem = given.problem
             linear = self._model.predictor(None, self._for_targets(table.output).dtype)
             return score(problem, table.backend.put(linear(problem.x)), linear.dtype)
 
@@ -460,9 +473,9 @@ class Regressor(
             )
         return self._model.curve
 
-    def _linear(self, dtype: str) -> Linear:
+    def _linear(self, dtype: str, scores: bool = False) -> Linear:
         self._check_unchanged()
-        return self._model.predictor(None, dtype)
+        return self._model.scorer(dtype) if scores else self._model.predictor(None, dtype)
 
     def _result(self) -> tuple[str, str, bool]:
         state = self._state
@@ -518,6 +531,8 @@ class Regressor(
             model, by_fold = fit_rows(checked, folds, plan, groups is not None)
             rows = replace(checked.problem.x, output=table.output)
             reference = extended(empty_reference(rows.shape), rows, checked.problem.y)
+            if groups is not None and reference is not None:
+                reference = reference.grouped(group_numbers(groups, checked.kept))
         fold_moments = FoldMoments(
             table.backend,
             table.output,
@@ -531,8 +546,10 @@ class Regressor(
             checked.y_names,
         )
         lengths = consecutive_lengths(folds, n) if folds else [n]
+        if plan.scheme:
+            lengths = np.diff(forward_edges(n)).tolist() if plan.scheme == "forward" else None
         # Folds that were made of groups stay as they are, whatever rows come later.
-        if by_fold is not None and lengths is not None and groups is None and not plan.scheme:
+        if by_fold is not None and lengths is not None and groups is None:
             fold_moments = fold_moments.in_order(lengths)
         return fold_moments, model, checked.imputer
 

@@ -43,6 +43,7 @@ _VERDICT = (
 _CURVE = ("rmse", "rmse_se", "r2", "r2_se", "target_rmse", "choices", "weights", "target_variance")
 _HELD_OUT = (
     "coefficient_se",
+    "folds",
     "persistence",
     "predictions",
     "rmse",

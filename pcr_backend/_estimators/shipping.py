@@ -91,20 +91,26 @@ class Shippable(Estimator[Source, Model]):
 
     def onnx_shape_calculator(self) -> Callable[[Any], None]:
         """A hook by which skl2onnx converts a pipeline that holds this model."""
-        width = self._linear(self._state.output.dtype).matrix.shape[-1]
-        return lambda operator: onnx_graph.declare_step(operator, width)
+
+        def declare(operator: Any) -> None:
+            linear = self._linear(self._state.output.dtype, onnx_graph.feeds_a_step(operator))
+            onnx_graph.declare_step(operator, linear.matrix.shape[-1])
+
+        return declare
 
     def onnx_converter(self) -> Callable[[Any, Any, Any], None]:
         """The other hook of skl2onnx."""
 
         def convert(scope: Any, operator: Any, container: Any) -> None:
-            linear = self._exported(onnx_graph.step_dtype(operator))
+            linear = self._exported(
+                onnx_graph.step_dtype(operator), onnx_graph.feeds_a_step(operator)
+            )
             onnx_graph.add_step(linear, operator, container)
 
         return convert
 
-    def _exported(self, dtype: str) -> Linear:
-        linear = self._linear(dtype)
+    def _exported(self, dtype: str, scores: bool = False) -> Linear:
+        linear = self._linear(dtype, scores)
         if linear.matrix.ndim > 2:
             raise ValueError("ONNX takes one model, but this fit is a stack of problems.")
         if self.missing == "impute":
@@ -114,8 +120,8 @@ class Shippable(Estimator[Source, Model]):
     def _compact_state(self) -> Fitted[Source, Model]:
         raise NotImplementedError
 
-    def _linear(self, dtype: str) -> Linear:
-        """The model's map, for results of this dtype."""
+    def _linear(self, dtype: str, scores: bool = False) -> Linear:
+        """The model's map, for results of this dtype. With ``scores``, that of `transform`."""
         raise NotImplementedError
 
     def _result(self) -> tuple[str, str, bool]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from textwrap import fill
 
 import numpy as np
+from scipy.special import stdtrit
 
 from pcr_kernels import host
 
@@ -26,6 +27,8 @@ class Summary:
     coef, coef_se : arrays of shape (targets, p)
         The standard errors are the jackknife's, over the folds. A fit with no folds has those of
         least squares on its scores. Neither counts the bias of leaving components out.
+    coef_dof : float
+        Their degrees of freedom: one less than the number of folds, if there were any.
     standardized_coef : array of shape (targets, p)
         In standard deviations of the target, for one of the column.
     intercept : array of shape (targets,)
@@ -49,6 +52,7 @@ class Summary:
     targets: tuple[str, ...]
     coef: np.ndarray
     coef_se: np.ndarray
+    coef_dof: float
     standardized_coef: np.ndarray
     intercept: np.ndarray
     train_rmse: np.ndarray
@@ -61,6 +65,9 @@ class Summary:
 
     def __repr__(self) -> str:
         parts = [self.model, *map(self._target, range(len(self.targets)))]
+        if self.coef_dof > 0 and np.nan_to_num(self.coef_se).any():
+            bar = stdtrit(self.coef_dof, 0.975)
+            parts[-1] += f"\nA coefficient of 0 gives a t beyond ±{bar:.1f} one time in twenty."
         if len(self.worst_rows):
             worst = zip(self.worst_rows, self.worst_shares, self.worst_residuals, strict=True)
             rows = [[str(row), f"{share:.1%}", *map(_number, own)] for row, share, own in worst]
@@ -105,7 +112,9 @@ def summarize(
     r2 = np.full(len(targets), np.nan)
     if model.curve is None:
         notes += ("No folds were run. To see the held-out error, let cross-validation choose k.",)
-    elif rmse is not None:
+    elif rmse is None:
+        notes += ("The folds have too few rows for so many components, so they give no error.",)
+    else:
         spread = model.curve.target_variance
         spread = y.variances * (n - 1) / n if spread is None else host.put(spread)
         r2 = np.where(y.varies, 1 - rmse**2 / spread, np.nan)
@@ -117,7 +126,7 @@ def summarize(
         )
         spread = np.sqrt(train * n / spare / (n - 1)) if spare > 0 else np.nan * train
         se = np.hypot.reduce(lengths, axis=0, initial=0)[:, None] * spread
-    if not mixture.any():
+    if not mixture.any() and model.curve is not None:
         notes += (
             "The model is a constant: no component predicts held-out rows better than the mean.",
         )
@@ -131,6 +140,7 @@ def summarize(
         targets=targets,
         coef=coef.T.copy(),
         coef_se=se.T.copy(),
+        coef_dof=held_out.folds - 1 if held_out else n - len(mixture) - 1,
         standardized_coef=coef.T * x.deviation / y.deviation[:, None],
         intercept=y.mean - x.mean @ coef,
         train_rmse=np.sqrt(train),

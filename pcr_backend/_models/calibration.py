@@ -48,7 +48,9 @@ def _bends_to_its_rows(model: Projection | Regression, sample: Rows) -> bool:
     """Whether one row can turn the components too far for a formula to tell by how much."""
     n, p = sample.x.shape[-2:]
     is_pls = not model.subspace.is_principal  # whose components also follow the row's target
-    return sample.x.ndim == 2 and (is_pls or n < _FEW_ROWS_A_COLUMN * p)
+    return sample.x.ndim == 2 and (
+        is_pls or sample.groups is not None or n < _FEW_ROWS_A_COLUMN * p
+    )
 
 
 def _held_out(
@@ -62,9 +64,12 @@ def _held_out(
     table = Table(sample.x, host, output, scaling.moments.eps, center=center)
     table = table if sample.weights is None else replace(table, weights=weights)
     distances = np.full((len(weights), 2), np.nan)
-    for fold in range(min(_FOLDS, len(used))):  # the sample's order is random
-        test = used[fold::_FOLDS]
-        train = np.setdiff1d(used, test)
+    # The sample's order is random. A row's replicates are left out with it.
+    folds = (np.arange(len(used)) if sample.groups is None else sample.groups[used]) % _FOLDS
+    if np.bincount(folds).max() > len(used) - 2:
+        folds = np.arange(len(used)) % _FOLDS
+    for fold in np.unique(folds):
+        test, train = used[folds == fold], used[folds != fold]
         rows, count = table.rows(train), min(k, len(train))
         if not model.subspace.is_principal:
             problem = Problem(rows, sample.y[train])  # type: ignore[index]

@@ -42,6 +42,7 @@ class _Placed:
     scores: np.ndarray  # (..., m, k)
     q: np.ndarray  # (..., m)
     along: np.ndarray  # (..., m): the variance of all the fitted rows along each one's residual
+    weights: np.ndarray  # (..., m) or (..., 1)
 
 
 def from_sample(subspace: Subspace, sample: Rows) -> Limits:
@@ -51,17 +52,21 @@ def from_sample(subspace: Subspace, sample: Rows) -> Limits:
     # A row with no weight may hold any padding.
     parts = local.split(table)(slice(None))
     scores, residuals = (np.where(weights[..., None] > 0, each, 0.0) for each in parts)
-    n, q = moments.n[..., None], np.vecdot(residuals, residuals)
-    dof, m = degrees_of_freedom(n, moments.is_centred), np.count_nonzero(weights, -1)[..., None]
+    q, divisor, count = np.vecdot(residuals, residuals), local.scaling.divisor, moments.count
+    weighted = residuals * weights[..., None]
     if residuals.shape[-2] < residuals.shape[-1]:
-        squares = np.sum((residuals @ residuals.mT) ** 2, axis=-1)
+        squares = np.vecdot((residuals @ residuals.mT) ** 2, weights[..., None, :])
     else:
-        squares = np.vecdot(residuals @ (residuals.mT @ residuals), residuals)
-    others = (squares / np.where(q > 0, q, 1.0) - q).clip(min=0) * (n - 1) / (m - 1).clip(min=1)
-    t2, left_out = _left_out(local, _Placed(scores, q, (q + others) / dof))
+        squares = np.vecdot(residuals @ (residuals.mT @ weighted), residuals)
+    # The sample's other rows stand for all the other rows.
+    growth = (count[..., None] - weights) / (weights.sum(-1, keepdims=True) - weights)
+    others = (squares / np.where(q > 0, q, 1.0) - weights * q).clip(min=0) * growth
+    # A weight too small to matter is taken as larger, so that its effect is not lost in rounding.
+    own = weights.clip(min=1e-3 * (count / moments.rows)[..., None])
+    t2, left_out = _left_out(local, _Placed(scores, q, (weights * q + others) / divisor, own))
     if local.scaling.scale:  # without the row, each column's deviation is smaller too
-        own = (residuals + scores @ local.loadings) ** 2 * _pull(local)[..., None]
-        stretch = ((dof - 1) / dof)[..., None] / (1 - own).clip(min=0.1)
+        shares = (residuals + scores @ local.loadings) ** 2 * _pull(local, own)[..., None]
+        stretch = (1 - own / divisor).clip(min=0.1)[..., None] / (1 - shares).clip(min=0.1)
         left_out *= np.vecdot(residuals**2, stretch) / np.where(q > 0, q, 1.0)
     return from_distances(local, t2, left_out, weights, "sample")
 
@@ -83,22 +88,28 @@ def from_normal_theory(subspace: Subspace, left: np.ndarray) -> Limits:
     unused = dof - np.count_nonzero(local.variances, -1)[..., None] - sizes.sum(-1)[..., None]
     counts = np.concat([sizes, unused.clip(min=0)], axis=-1)[..., None, :]
     chi = 2 * generator.standard_gamma(counts / 2, (*scores.shape[:-1], counts.shape[-1]))
-    size = 1 / _pull(local) / (chi.sum(-1) + np.vecdot(scores, scores))
+    weight = local.scaling.divisor / dof  # of one sample
+    size = 1 / _pull(local, weight) / (chi.sum(-1) + np.vecdot(scores, scores))
     q, third = (
         size * np.vecdot(chi[..., :-1], (x / sizes.clip(min=1))[..., None, :])
         for x in (sums, squares)
     )
     scores *= np.sqrt(size[..., None] * local.variances[..., None, :])
-    t2, q = _left_out(local, _Placed(scores, q, third / np.where(q > 0, q, 1.0)))
+    t2, q = _left_out(local, _Placed(scores, q, third / np.where(q > 0, q, 1.0), weight))
     if local.scaling.scale:  # the mean of one over a chi-squared variance
         q *= (dof - 1) / (dof - 3).clip(min=1)
     return from_distances(local, t2, q, np.ones_like(q), "normal")
 
 
-def _pull(local: Subspace) -> np.ndarray:
-    """The multiple of a row's own products that leaving it out takes off the analysed matrix."""
+def _further(local: Subspace, weights: np.ndarray) -> np.ndarray:
+    """How much further a row is from the mean of the others than from the mean of them all."""
     moments = local.scaling.moments
-    return (moments.n / degrees_of_freedom(moments.n, moments.is_centred) ** 2)[..., None]
+    return 1 / (1 - moments.is_centred * weights / moments.count[..., None])
+
+
+def _pull(local: Subspace, weights: np.ndarray) -> np.ndarray:
+    """The multiple of a row's own products that leaving it out takes off the analysed matrix."""
+    return _further(local, weights) * weights / local.scaling.divisor
 
 
 def _left_out(local: Subspace, rows: _Placed) -> tuple[np.ndarray, np.ndarray]:
@@ -108,13 +119,13 @@ def _left_out(local: Subspace, rows: _Placed) -> tuple[np.ndarray, np.ndarray]:
     the components and the row's own residual, where the eigenvector that is not kept has the
     lowest root of the secular equation (Bunch, Nielsen and Sorensen, 1978).
     """
-    moments, pull, explained = local.scaling.moments, _pull(local), local.explained
-    dof = degrees_of_freedom(moments.n, moments.is_centred)[..., None]
+    moments, pull, explained = local.scaling.moments, _pull(local, rows.weights), local.explained
+    dof = degrees_of_freedom(moments.rows, moments.is_centred)[..., None]
     # Units in which the least kept variance is 1. Past the kept ones, nothing has a score.
     least = np.min(np.where(explained > 0, explained, np.inf), -1, keepdims=True, initial=np.inf)
     least = np.where(np.isfinite(least), least, rows.along.max(-1, keepdims=True) + 1e-300)
     values = np.where(explained > 0, explained / least, 1.0)[..., None, :]
-    kept = rows.scores**2 * (local.inverses * pull)[..., None, :] * values
+    kept = rows.scores**2 * local.inverses[..., None, :] * pull[..., None] * values
     own, along = rows.q * pull / least, rows.along / least
     # The other rows span one direction fewer, so a model of all the directions loses its last.
     last = (np.arange(values.shape[-1]) == dof - 1)[..., None, :]
@@ -138,8 +149,9 @@ def _left_out(local: Subspace, rows: _Placed) -> tuple[np.ndarray, np.ndarray]:
         return terms.sum(-1) + own / drop**power / (along if over_values else 1)
 
     t2 = (total(2, True) / (total(1, True) * total(2, False)) - 1).clip(min=0)
-    n = moments.n[..., None]
-    return t2 * n * (dof - 1) / dof, least * n / total(2, False)
+    size = _further(local, rows.weights) ** 2 / pull
+    remaining = (1 - rows.weights / local.scaling.divisor).clip(min=0.1)
+    return t2 * size * remaining, least * size / total(2, False)
 
 
 def from_distances(
@@ -151,8 +163,15 @@ def from_distances(
         each = [tail_of(values[at], weights[at]) for at in np.ndindex(values.shape[:-1])]
         return np.reshape(each, (*values.shape[:-1], -1))
 
-    # Where the components leave nothing, Q is rounding alone, and no row is outside for that.
-    scaling = subspace.scaling.on_host
-    share = 100 * scaling.rounding + (1e-9 if scaling.moments.output.dtype == "float32" else 1e-20)
-    floor = np.vecdot(share, scaling.variances)[..., None]
-    return Limits(tails(t2), np.maximum(tails(q), floor), source)
+    return Limits(tails(t2), np.maximum(tails(q), _rounding(subspace.on_host)), source)
+
+
+def _rounding(local: Subspace) -> np.ndarray:
+    """The Q that rounding could give a row, for which none is outside: (..., 1)."""
+    scaling = local.scaling
+    left = scaling.variances - np.vecdot(local.loadings.mT**2, local.variances[..., None, :])
+    # If the components leave nothing, their own errors are all that Q shows.
+    exact = np.all(left <= 1e-5 * scaling.variances, axis=-1, keepdims=True)
+    tilt = 1e-9 if scaling.moments.output.dtype == "float32" else 1e-20
+    share = np.where(exact, 100 * scaling.rounding + tilt, scaling.rounding)
+    return np.vecdot(share, scaling.variances)[..., None]

@@ -26,9 +26,10 @@ def tail_of(values: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray
     else:
         order = np.flatnonzero(weights > 0)
         order = order[np.argsort(values[order])]
-        values, weights = values[order], weights[order] / weights[order].mean()
+        values, weights = values[order], weights[order] / weights.max()
+        weights *= weights.sum() / (weights @ weights)  # so that they add up to Kish's size
         ranks = np.cumsum(weights) - (weights - 1) / 2
-    m = len(values)
+    m = len(values) if weights is None else weights.sum()
     largest = values[-max(int(m**0.5), 5) - 1 :]
     slope = (largest - largest[0]).sum() / max(len(largest) - 1, 1)
     beyond = np.log((1 - ranks[-1] / (m + 1)) / (1 - LEVELS)).clip(min=0)

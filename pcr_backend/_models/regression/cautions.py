@@ -7,7 +7,7 @@ from pcr_kernels import host
 
 from .model import Regression
 
-_LEAST_SHARE = 0.25  # of the squared error, for one row to be named
+_LEAST_SHARE = 1 / 3  # of the squared error, for one row to be named
 _CHANCE = 1e-4  # of so large a share among normal errors
 _LEAST_PERSISTENCE, _STANDARD_ERRORS = 0.3, 3.5
 _ROUNDING = 1e-10  # an unexplained share of the variance that is too small to judge
@@ -20,6 +20,7 @@ def cautions(model: Regression) -> tuple[str, ...]:
     n, notes = float(model.scaling.on_host.moments.rows), []
     if held_out.worst is not None:
         rows, shares = host.put(held_out.worst, "int64"), host.put(held_out.worst_shares)
+        n = np.count_nonzero(~np.isnan(host.put(held_out.predictions)[:, 0]))
         large = (shares > _LEAST_SHARE) & (
             n * betaincc(0.5, (n - 1) / 2, shares.clip(max=1)) < _CHANCE
         )
@@ -28,7 +29,8 @@ def cautions(model: Regression) -> tuple[str, ...]:
             subject = f"Rows {named} make" if large.sum() > 1 else f"Row {named} makes"
             notes.append(
                 f"{subject} {shares[large].sum():.0%} of the cross-validated squared error, and so "
-                "can decide the model. Check for a mistyped value. Rows count from 0."
+                "can decide the model. Check for a mistyped value, or a skewed target that needs a "
+                "logarithm. Rows count from 0."
             )
     # For runs of two rows, the worst case, the standard error of the persistence is root (2 / n).
     if held_out.persistence > max(_LEAST_PERSISTENCE, _STANDARD_ERRORS * np.sqrt(2 / n)):

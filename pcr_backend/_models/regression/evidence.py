@@ -65,7 +65,9 @@ class Evidence:
 
         def result(se: np.ndarray, **fields: Any) -> Candidates:
             by_model = se.reshape(-1, *shape).swapaxes(0, 1)
-            return Candidates(mixtures, by_model, importance_of(targets), **fields)
+            return Candidates(
+                mixtures, by_model, coefficients.shape[0], importance_of(targets), **fields
+            )
 
         if problem is None:
             return result(host.put(se), persistence=self._persistence(models, curve, mixtures))
@@ -104,9 +106,9 @@ class Evidence:
         numbers = [number for model in models for number in model.numbers]
         blocks = [part for number in numbers for part in self.held[number]]
         folds = np.repeat(np.arange(len(numbers)), [len(self.held[each]) for each in numbers])
-        means = ((x.origin + x.offset) * (1 if x.unit is None else x.unit) for x in blocks)
+        each_mean = ((x.origin + x.offset) * (1 if x.unit is None else x.unit) for x in blocks)
         means, counts, rows, coefficients, intercepts = backend.fetch(
-            xp.stack(list(means)),
+            xp.stack(list(each_mean)),
             xp.stack([block.count for block in blocks]),
             xp.stack([block.rows for block in blocks]),
             xp.concat([model.coefficients for model in models]),

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from pcr_kernels import Array
 
@@ -19,7 +20,7 @@ from .curve import Curve, importance_of
 from .errors import Errors, Flips, Keeper
 from .evidence import Evidence
 from .fold_moments import FoldMoments
-from .folds import Fold, is_partition, looks_forward
+from .folds import Fold, forward_edges, is_partition, looks_forward
 from .imputation import imputed_errors
 from .inputs import CheckedInput, check_target_sizes
 from .memory import check_fold_memory
@@ -52,15 +53,18 @@ def fit_rows(
     given: CheckedInput, folds: list[Fold], plan: Plan, grouped: bool
 ) -> tuple[Regression, list[Moments | None] | None]:
     """Fit a whole table. Also return its moments by fold, if later batches could add to them."""
-    problem, held, joint = given.problem, None, None
+    problem, held, runs, joint = given.problem, None, None, None
     backend, (n, p) = problem.x.backend, problem.x.shape
     if not problem.wide:
         few = 0 < len(folds) <= KEPT_FOLDS and given.unfilled is None
         kept = few and is_partition(folds, n)
         parts = [fold.test for fold in folds] if kept else [slice(n)]
+        in_runs = few and plan.scheme == "forward" and not grouped  # as a stream would keep them
+        parts = [slice(*edge) for edge in pairwise(forward_edges(n).tolist())] if in_runs else parts
         check_fold_memory(backend, problem.width, max(len(folds), 1), len(parts))
         measured = problem.moments(parts)
         held = measured if kept or not folds else None
+        runs = measured if in_runs else None
         joint = totals([[each for each in measured if each]])[0]
 
     def evidence(whole: _Whole, flipping: Flips | None) -> Evidence:
@@ -83,7 +87,7 @@ def fit_rows(
 
     # Groups keep neighbours together, and folds that look forward are not misled by them.
     guarded = grouped or looks_forward(folds)
-    return _fit(Training.of(joint, problem, p, plan.scale), plan, evidence, guarded), held
+    return _fit(Training.of(joint, problem, p, plan.scale), plan, evidence, guarded), held or runs
 
 
 def fit_moments(fold_moments: FoldMoments, plan: Plan) -> Regression:

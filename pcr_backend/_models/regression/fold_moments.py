@@ -39,6 +39,11 @@ class FoldMoments:
             )
         return self.assigned
 
+    def check_targets(self, names: tuple[str, ...] | None) -> None:
+        """Refuse several named targets that are not the fitted ones, in their order."""
+        if names and self.y_names and names[1:] and tuple(map(str, names)) != self.y_names:
+            raise ValueError(f"y has the columns {names}, but the fit had {self.y_names}.")
+
     @property
     def parts(self) -> list[Moments]:
         """All the moments that are kept."""
@@ -63,6 +68,7 @@ class FoldMoments:
         """Return the tally of these rows followed by the other's. Neither is changed."""
         ours, theirs = self.check_extendable(caller), other.check_extendable(caller)
         check_names(self.output, other.output)
+        self.check_targets(other.y_names)
         # A table with fewer rows than folds has only as many folds as rows.
         if self.p != other.p or (len(ours) != len(theirs) and self.seen > len(ours)):
             raise ValueError(

@@ -63,6 +63,17 @@ def forward_tests(count: int) -> range:
     return range(max(3 * count // 10, 1), count)
 
 
+def forward_edges(n: int) -> np.ndarray:
+    """The edges of the runs that `forward_tests` chooses among."""
+    return consecutive_edges(n, min(_FOLDS, n))
+
+
+def group_numbers(groups: Any, kept: np.ndarray) -> np.ndarray:
+    """Number the groups of the ``kept`` rows from 0, in the order of their first rows."""
+    _, first, labels = np.unique(_on_host(groups)[kept], return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(first))[labels]
+
+
 def shuffled_ids(start: int, n: int, seed: int) -> np.ndarray:
     """Deal the n rows from ``start`` on to folds: each ten in turn, in an order of their own.
 
@@ -80,7 +91,7 @@ def _by_scheme(scheme: str, units: np.ndarray, seed: int) -> list[Fold]:
     if scheme == "shuffle":
         ids = shuffled_ids(0, count, seed)[units]
         return [Fold(np.flatnonzero(ids == each)) for each in np.unique(ids)]
-    edges = consecutive_edges(count, min(_FOLDS, count))
+    edges = forward_edges(count)
     ids = (np.searchsorted(edges, np.arange(count), side="right") - 1)[units]
     tests = forward_tests(len(edges) - 1)
     return [Fold(np.flatnonzero(ids == each), np.flatnonzero(ids < each)) for each in tests]
@@ -99,10 +110,8 @@ def read_folds(cv: Any, kept: np.ndarray, y: Any, groups: Any, seed: int = 0) ->
             return _given(cv, kept, groups)
     n = int(kept.sum())
     if scheme := scheme_of(cv):
-        if groups is None:
-            return _by_scheme(scheme, np.arange(n), seed)
-        _, first, labels = np.unique(groups[kept], return_index=True, return_inverse=True)
-        return _by_scheme(scheme, np.argsort(np.argsort(first))[labels], seed)
+        units = np.arange(n) if groups is None else group_numbers(groups, kept)
+        return _by_scheme(scheme, units, seed)
     if groups is None:
         edges = consecutive_edges(n, n if cv == "loo" else min(fold_count(cv), n))
         return [Fold(slice(*edge)) for edge in pairwise(edges.tolist())]

@@ -24,9 +24,10 @@ _MOST_SORTED = 1 << 16  # residuals, of which the quantiles are taken
 
 @dataclass(frozen=True, eq=False)
 class HeldOut:
-    """One model's results. A stream has no rows, so it has only the first two."""
+    """One model's results. A stream has no rows, so it has only the first three."""
 
     coefficient_se: Array  # (p, targets)
+    folds: int
     persistence: float  # see the function
     predictions: Array | None = None  # (rows of the input, targets), NaN if never held out
     rmse: Array | None = None  # (targets,)
@@ -42,6 +43,7 @@ class Candidates:
 
     mixtures: np.ndarray  # (M, K)
     coefficient_se: np.ndarray  # (M, p, targets)
+    folds: int
     importance: np.ndarray  # (targets,)
     persistence: np.ndarray | None = None  # (M,), for a stream
     predictions: np.ndarray | None = None  # (n, M, targets), of the problem's rows
@@ -54,7 +56,9 @@ class Candidates:
         for at in np.flatnonzero((self.mixtures == mixture).all(axis=1))[:1]:
             if self.persistence is not None:
                 return HeldOut(
-                    self.coefficient_se[at], 0.0 if self.guarded else float(self.persistence[at])
+                    self.coefficient_se[at],
+                    self.folds,
+                    0.0 if self.guarded else float(self.persistence[at]),
                 )
             return self._with_rows(at)
         return None
@@ -83,6 +87,7 @@ class Candidates:
         common = np.vdot(runs, runs) / length / (np.vdot(standard, standard) + 1e-300)
         return HeldOut(
             self.coefficient_se[at],
+            self.folds,
             0.0 if self.guarded else float(persistence(common, length)),
             predictions,
             np.sqrt(np.average(residuals**2, axis=0, weights=weights)),

@@ -21,33 +21,29 @@ def error_tails(model: Regression, sample: Rows | None) -> np.ndarray:
     """
     if model.held_out is not None and model.held_out.errors is not None:
         return host.put(model.held_out.errors)
-    n, k = float(model.scaling.on_host.moments.n), len(model.subspace.on_host.variances)
+    moments, local = model.scaling.on_host.moments, model.subspace.on_host
+    n, k = float(min(moments.n, moments.rows)), len(local.variances)
     spare, fitted = n - k - 1, np.sqrt(host.put(model.unexplained())[k])
     if spare > 0:  # what a regression on k fixed columns would give
         expected = fitted * np.sqrt((n - 1) / spare * (n + k + 1) / n)
     else:
         expected = np.full_like(fitted, np.nan)
     rmse = cross_validated_rmse(model)
+    if rmse is None and model.curve is not None:  # the folds end before k, and more may be worse
+        rmse, sample = np.fmax(host.put(model.curve.target_rmse)[-1], expected), None
     if sample is None or spare < _LEAST_SPARE * n:
         size = expected if rmse is None else rmse
         return size[:, None] * stdtrit(max(spare, 1) if rmse is None else n - 1, (1 + LEVELS) / 2)
-    moments = model.scaling.on_host.moments
-    local, weights = (
-        model.subspace.on_host,
-        None if sample.weights is None else sample.weights[:, 0],
-    )
-    rows = (
-        sample.x if weights is None else np.where(weights[:, None] > 0, sample.x, 0)
-    )  # no padding
-    leverage = 1 / n + local.distances(Table(rows, host, moments.output, moments.eps))[:, 0] / (
-        n - 1
-    )
+    weights = np.ones(len(sample.x)) if sample.weights is None else sample.weights[:, 0]
+    rows = np.where(weights[:, None] > 0, sample.x, 0)  # a row with no weight may hold any padding
+    t2 = local.distances(Table(rows, host, moments.output, moments.eps))[:, 0]
+    leverage = weights * (1 / moments.count + t2 / moments.divisor)
     centred = host.shifted(rows, local.scaling.mean[None, :], "float64")
     residuals = (
         sample.y - model.path.targets.on_host.mean - centred @ host.put(model.coefficients())
     )
     errors = np.abs(residuals) / (1 - leverage).clip(min=1 / n)[:, None]
-    ratio = 1.0 if rmse is None else np.where(expected > 0, rmse / expected, 1.0).clip(1, 1e3)
+    ratio = 1.0 if rmse is None else np.where(expected > 0, rmse / expected, 1.0).clip(min=1)
     return np.array([tail_of(each, weights) for each in (errors * ratio).T])
 
 

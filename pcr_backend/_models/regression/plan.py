@@ -22,6 +22,10 @@ class Plan:
     is_pls: bool = False
 
     @property
+    def name(self) -> str:
+        return "PLS" if self.is_pls else "PCR"
+
+    @property
     def validates(self) -> bool:
         """PLS always does: it fits y so closely that only folds can tell its error."""
         return self.is_pls or self.method is not None
@@ -50,7 +54,7 @@ class Plan:
         try:
             choice = read_choice(n_components)
         except ValueError as error:
-            raise ValueError(f"{error} PCR also takes {', '.join(METHODS)}.") from None
+            raise ValueError(f"{error} A regressor also takes {', '.join(METHODS)}.") from None
         if isinstance(choice, int) and max_components is not None and choice > max_components:
             raise ValueError(f"n_components={choice} is more than max_components={max_components}.")
         return cls(None, choice, *options)

@@ -103,6 +103,13 @@ class PartialLeastSquares:
         )
 
 
+def stops_early(path: RegressionPath) -> bool:
+    """Whether a path was cut at a given count, short of where the methods of choice would look."""
+    return path.slopes.shape[0] < min(
+        MOST_COMPONENTS, int(highest_rank(path.scaling.on_host))
+    ) and bool(path.variances[-1] > 0)
+
+
 def _is_held(table: Table) -> bool:
     return table.storage.is_dense and prod(table.shape) <= _HELD_CELLS
 

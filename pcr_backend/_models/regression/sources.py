@@ -38,7 +38,8 @@ class ToFoldMoments:
             return intake.reduce(self, x, sample_weight, y)
         elif y is None or x.ndim != 2 or isnan(n := x.shape[0]):
             raise ValueError(
-                "PCR needs y, and a Dask array of a known shape (n, p): call compute_chunk_sizes()."
+                "A regression needs y, and a Dask array of a known shape (n, p): call "
+                "compute_chunk_sizes()."
             )
         if self.plan.scheme == "shuffle":
             return intake.reduce(self, x, sample_weight, y)
@@ -56,8 +57,10 @@ class ToFoldMoments:
             rows = table.first_row + np.arange(table.shape[0])
             ids = np.searchsorted(self.edges, rows, side="right") - 1
         if fold_moments is not None:
-            fold_moments.check_extendable("PCR.partial_fit")
-            check_like(table, fold_moments.output, (fold_moments.p,), "PCR.partial_fit")
+            fold_moments.check_extendable(f"{self.plan.name}.partial_fit")
+            check_like(
+                table, fold_moments.output, (fold_moments.p,), f"{self.plan.name}.partial_fit"
+            )
         self.plan.check_streamable(table.shape[-1])
         backend, n_folds = table.backend, self.n_folds
         with backend.guard():
@@ -92,13 +95,13 @@ class ToFoldMoments:
                 blocks = [Block(cut.stop - cut.start, each) for cut, each in pairs if each]
                 batch = replace(batch, blocks=blocks)
             if fold_moments is not None:
-                batch = fold_moments.join(batch, "PCR.partial_fit")
+                batch = fold_moments.join(batch, f"{self.plan.name}.partial_fit")
             before = fold_moments.reference if fold_moments else empty_reference(table.shape)
             given_rows = replace(problem.x, output=table.output)
             return replace(batch, reference=extended(before, given_rows, problem.y))
 
     def join(self, first: FoldMoments, second: FoldMoments) -> FoldMoments:
-        return first.join(second, "PCR.fit")
+        return first.join(second, f"{self.plan.name}.fit")
 
     def pool(self, state: FoldMoments | None, group: Any) -> FoldMoments:
         from .ranks import pooled
