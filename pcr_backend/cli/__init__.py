@@ -44,9 +44,8 @@ def _describe(error: Exception) -> str:
         return f"{error.name} is not installed. The command needs pcr-backend's [cli] extra."
     if isinstance(error, UnicodeError):
         return (
-            f"the table is not {getattr(error, 'encoding', 'readable')} text. Save it as UTF-8, or "
-            "give its --encoding: cp1252 for Excel's CSV in Western Europe and the Americas, "
-            "utf-16 for its Unicode Text."
+            f"the table is not {getattr(error, 'encoding', 'readable')} text throughout. Save it "
+            "as UTF-8, or give its --encoding, such as cp1251 or shift_jis."
         )
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}."

@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .. import Report, Spectrum, retain, spectrum, with_names
+from .. import Report, Spectrum, retain
 from ..rules import Rule, Variance, resolve
 from . import target
-from .cells import Numbers
-from .columns import listing
-from .gather import Gathered
+from .fitting import fit_table
 from .options import CV_RULES, Options, in_command_terms
+from .reading.cells import Numbers
+from .reading.table import InputTable
 from .results import component_names, draw, write_loadings, write_scores
-from .table import InputTable
-from .transcript import Transcript, plural
+from .transcript import Transcript
+from .wording import listing, plural
 
 if TYPE_CHECKING:
     from .. import PCR
@@ -27,23 +26,21 @@ def analyse(
     options: Options, scratch: Path, drafts: dict[str, Path], transcript: Transcript
 ) -> None:
     choice = _read_choice(options)
-    table = InputTable(options, scratch, None)
-    # The gaps of a published matrix are its other triangle.
-    gathered = Gathered(table, "impute" if options.n_samples else options.missing or "drop")
     whole = options.target or options.missing == "impute" or getattr(choice, "needs_rows", False)
-    values = gathered.rows(scratch / "rows", whole=bool(whole))
-    fitted = _spectrum_of(values, table, options)
+    fit = fit_table(options, scratch, whole=bool(whole))
+    table, gathered, values, fitted = fit.table, fit.gathered, fit.values, fit.spectrum
     transcript.add_table(table)
     if options.n_samples is None:
         transcript.add_gaps(gathered)
+    transcript.add_flagged(fit.flagged)
 
     rule = choice if isinstance(choice, Rule) else None
     report = retain(fitted, recommend=rule, row_names=gathered.numbers)
     k = _describe(report, choice, table.features, transcript)
     regression = None
     if options.target is not None:
-        assert isinstance(values, np.ndarray)
-        regression = target.fit(_features(values, table), values[:, -1], gathered.groups, options)
+        assert values is not None
+        regression = target.fit(table.named(values), values[:, -1], gathered.groups, options)
         if choice is None:
             k, transcript.fields["rule"] = regression.n_components_, regression.n_components
         target.describe(regression, report, k, table, transcript)
@@ -69,38 +66,6 @@ def _read_choice(options: Options) -> int | Rule | None:
         return resolve(options.rule)
     count = options.components
     return Variance(count) if isinstance(count, float) else count
-
-
-def _features(values: Numbers, table: InputTable) -> object:
-    """The columns that are analysed, without the target."""
-    return with_names(values[:, : len(table.features)], table.features)
-
-
-def _spectrum_of(
-    values: Numbers | Iterator[Numbers], table: InputTable, options: Options
-) -> Spectrum:
-    scale, device = not options.covariance, options.device
-    if options.n_samples is not None:
-        if not isinstance(values, np.ndarray) or len(values) != values.shape[1]:
-            raise ValueError("--n-samples is for a square matrix of correlations or covariances.")
-        matrix = np.where(np.isnan(values), values.T, values)
-        return Spectrum.from_covariance(matrix, options.n_samples, scale=scale, device=device)
-    if isinstance(values, Iterator):
-        return spectrum((_features(batch, table) for batch in values), scale=scale, device=device)
-    _refuse_matrix(values)
-    # Unless they are to be filled, rows with gaps were dropped as they were read.
-    missing: Literal["impute", "error"] = "impute" if options.missing == "impute" else "error"
-    return spectrum(_features(values, table), scale=scale, missing=missing, device=device)
-
-
-def _refuse_matrix(values: Numbers) -> None:
-    """A matrix of correlations, taken for rows of data, gives plausible and wrong eigenvalues."""
-    n, p = values.shape
-    if n == p > 2 and (np.diagonal(values) > 0).all() and np.allclose(values, values.T):
-        raise ValueError(
-            "the table is a symmetric matrix, like one of correlations or covariances, and not "
-            "rows of data. Say how many rows it was computed from, with --n-samples N."
-        )
 
 
 def _describe(
@@ -151,7 +116,7 @@ def _write(
     regression: PCR | None,
     options: Options,
 ) -> None:
-    missing: Literal["impute", "drop"] = "impute" if options.missing == "impute" else "drop"
+    missing = table.gap_policy
     if regression is not None:
         regression.set_params(missing=missing)
     if "loadings" in drafts:
@@ -159,7 +124,7 @@ def _write(
     if "scores" in drafts:
 
         def score(values: Numbers) -> Numbers:
-            rows = _features(values, table)
+            rows = table.named(values)
             scores = fitted.scores(rows, k, missing=missing, device=options.device)
             predicted = [] if regression is None else [regression.predict(rows)]
             return np.column_stack([scores, *predicted])

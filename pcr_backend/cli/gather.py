@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from .. import memory_limit
-from .cells import Cells, Numbers
-from .columns import listing
-from .source import Batch
-from .table import InputTable
+from .reading.cells import Cells, Numbers
+from .reading.table import Batch, InputTable
+from .screening.sample import RowSample
+from .wording import listing
 
 #: A table of up to this many cells is held in memory.
 _HELD_CELLS = 1 << 23
@@ -23,7 +23,7 @@ class Gathered:
 
     def __init__(self, table: InputTable, missing: str) -> None:
         self._table, self._missing = table, missing
-        self._names = [table.head.names[index] for index in table.columns.numeric]
+        self._names = table.names
         self._gaps = np.zeros(len(self._names), dtype=np.int64)
         self._groups: list[Cells] = []
         self._numbers: list[np.ndarray] | None = []
@@ -47,10 +47,10 @@ class Gathered:
     def describe_gaps(self) -> str:
         return listing([f"{name} ({count:,})" for name, count in self.gaps().items()])
 
-    def rows(self, spill: Path, *, whole: bool) -> Numbers | Iterator[Numbers]:
+    def rows(self, spill: Path, sample: RowSample, *, whole: bool) -> Numbers | Iterator[Numbers]:
         """Return the kept rows. Too many to hold come as a stream, or else mapped from `spill`."""
         width = len(self._names)
-        batches = self._batches()
+        batches = self._batches(sample)
         # A table only a few times as long as it is wide is smaller than a stream's p x p matrices.
         wanted = max(_HELD_CELLS // width, 4 * width)
         most = min(wanted, memory_limit() // 64 // width)
@@ -72,9 +72,11 @@ class Gathered:
             self._kept(batch)
             yield batch
 
-    def _batches(self) -> Iterator[Numbers]:
+    def _batches(self, sample: RowSample) -> Iterator[Numbers]:
         groups = self._table.columns.groups
-        for batch in map(self._kept, self._table.batches("Reading")):
+        for batch in self._table.batches("Reading"):
+            sample.add(batch)
+            batch = self._kept(batch)
             if groups is not None:
                 self._groups.append(self._table.text(batch, [groups])[:, 0])
             if len(batch.rows):

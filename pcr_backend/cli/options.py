@@ -73,7 +73,8 @@ class Options:
     header: bool | None
     skip_rows: list[range]
     na: list[str]
-    keep_totals: bool
+    transpose: bool
+    odd_rows: Literal["stop", "drop", "keep"]
 
 
 class _Parser(argparse.ArgumentParser):
@@ -94,7 +95,8 @@ def parse(arguments: Sequence[str] | None) -> Options:
     parser.add_argument(
         "table",
         metavar="TABLE",
-        help="a CSV, TSV, .gz, Parquet, Excel or .npy file, or - for text on standard input",
+        help="a CSV, TSV, .gz, Excel, Parquet, SPSS, Stata, SAS or .npy file, or - for text on "
+        "standard input",
     )
     for add_group in (_add_columns, _add_analysis, _add_outputs, _add_reading):
         add_group(parser)
@@ -126,6 +128,7 @@ def _add_columns(parser: argparse.ArgumentParser) -> None:
         ("--id", "these name the rows: not analysed, but copied to --scores"),
     ):
         add(flag, metavar="LIST", action="append", default=[], help=text)
+    add("--transpose", action="store_true", help="the samples are in columns, not in rows")
     add("--no-id", action="store_true", help="analyse columns that look like row ids")
 
 
@@ -167,7 +170,7 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("reading", "Needed only when a message asks.").add_argument
     add("--delimiter", metavar="CHAR", type=_delimiter, help="between cells: , ; | tab or space")
     add("--decimal", metavar="MARK", choices=(".", ","), help="the decimal mark: . or ,")
-    add("--encoding", metavar="NAME", type=_encoding, help="such as cp1252 (default: utf-8)")
+    add("--encoding", metavar="NAME", type=_encoding, help="if not UTF-8, UTF-16 or cp1252")
     add("--sheet", metavar="NAME", help="the workbook's sheet")
     add("--header", action=argparse.BooleanOptionalAction, help="the first row names the columns")
     add(
@@ -179,7 +182,15 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
         help="ignore these rows, numbered as in a spreadsheet: 1-3,52",
     )
     add("--na", metavar="TEXT", action="append", default=[], help="another spelling of a gap")
-    add("--keep-totals", action="store_true", help="analyse rows that look like totals")
+    add(
+        "--odd-rows",
+        choices=("stop", "drop", "keep"),
+        default="stop",
+        help="what to do with rows that are not data, such as subtotals (default: stop)",
+    )
+    add(
+        "--keep-totals", dest="odd_rows", action="store_const", const="keep", help="--odd-rows keep"
+    )
 
 
 def _file(suffixes: Sequence[str]) -> Callable[[str], Path]:

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
 from .._files import replacing
-from .cells import Cells, Numbers, series
+from .reading.cells import Cells, Numbers, series
 
 _SHEET_ROWS, _SHEET_COLUMNS = 1_048_576, 16_384
+_CELL_CHARACTERS = 32_767
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
 _NUMBER = r"^[+-]?[0-9]*[.,]?[0-9]*$"
 
@@ -85,7 +88,7 @@ def _write_workbook(path: Path, frames: Iterable[pl.DataFrame]) -> None:
     with xlsxwriter.Workbook(path, {"constant_memory": True}) as book:
         sheet = book.add_worksheet()
         # Left to itself, `write` makes formulas and links of some strings.
-        sheet.add_write_handler(str, type(sheet).write_string)
+        sheet.add_write_handler(str, _write_text)
         row = 0
         for part in frames:
             if row + part.height >= _SHEET_ROWS or part.width > _SHEET_COLUMNS:
@@ -98,3 +101,10 @@ def _write_workbook(path: Path, frames: Iterable[pl.DataFrame]) -> None:
             for record in part.iter_rows():
                 row += 1
                 sheet.write_row(row, 0, record)
+
+
+def _write_text(sheet: Any, row: int, column: int, text: str, *_: object) -> int:
+    if len(text) > _CELL_CHARACTERS:
+        message = f"Text was cut to the {_CELL_CHARACTERS:,} characters that an .xlsx cell holds."
+        warnings.warn(message, stacklevel=1)
+    return int(sheet.write_string(row, column, text[:_CELL_CHARACTERS]))

@@ -10,13 +10,14 @@ import numpy as np
 import polars as pl
 
 from .. import Report, Spectrum
-from .cells import Numbers
 from .gather import Gathered
 from .options import Options
 from .outputs import frame, write_table
-from .source import Batch
-from .table import InputTable
-from .transcript import Transcript, plural
+from .reading.cells import Numbers
+from .reading.formats import open_reader
+from .reading.table import Batch, InputTable
+from .transcript import Transcript
+from .wording import plural
 
 if TYPE_CHECKING:
     from .. import PCR
@@ -90,7 +91,9 @@ def apply_model(
     missing = options.missing or ("impute" if can_fill else "drop")
     model.set_params(missing=missing, device=options.device)
     known = getattr(model, "feature_names_in_", None)
-    table = InputTable(options, scratch, None if known is None else list(known))
+    table = InputTable(
+        open_reader(options, scratch), options, None if known is None else list(known)
+    )
     if isinstance(model, PCA):
         score = model.set_output(transform="default").transform
         names = component_names(model.n_components_)

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..report import Grid, Report
-from .cells import Cells, Numbers
 from .options import CV_RULES, Options
-from .table import InputTable
-from .transcript import Transcript, plural
+from .reading.cells import Cells, Numbers
+from .reading.table import InputTable
+from .transcript import Transcript
+from .wording import plural
 
 if TYPE_CHECKING:
     from .. import PCR

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import asdict
 from typing import Any
 
-from .columns import listing
 from .gather import Gathered
 from .options import in_command_terms
-from .table import InputTable
+from .reading.table import InputTable
+from .screening.rows import DESCRIPTIONS, FlaggedRow
+from .wording import listing, plural, rows_named
 
 _ASIDE = {
     "id": "Set aside as row ids",
@@ -43,18 +45,31 @@ class Transcript:
         """Tell how the file was read, and which columns were set aside."""
         for message in table.head.notes:
             self.note(message)
-        for row in table.totals:
-            self.note(f"Left out row {row}, the total of the rows above it.")
+        if table.blank_rows:
+            self.note(f"Skipped as blank: {rows_named(table.blank_rows)}.")
         # An empty column with no name is only a margin, or a delimiter at the end of each line.
         aside = {
             table.head.names[index]: reason
             for index, reason in table.columns.aside.items()
-            if not (reason == "empty" and table.head.unnamed[index])
+            if not (reason == "empty" and not table.head.headings[index])
         }
         self.fields |= {"features": table.features, "set_aside": aside}
         for reason, title in _ASIDE.items():
             if names := [name for name in aside if aside[name] == reason]:
                 self.say(f"{title}: {listing(names)}.")
+        levels = {table.head.names[index]: each for index, each in table.columns.levels.items()}
+        self.fields["indicators"] = levels
+        if levels:
+            counts = [f"{name} ({len(each)} values)" for name, each in levels.items()]
+            self.say(f"Entered as indicators, one for each value: {listing(counts)}.")
+
+    def add_flagged(self, flagged: list[FlaggedRow]) -> None:
+        """Name the rows that were left out as not data, and those that stand out but were kept."""
+        self.fields["flagged_rows"] = [asdict(each) for each in flagged]
+        for kind, left_out in dict.fromkeys((each.kind, each.left_out) for each in flagged):
+            rows = [each for each in flagged if (each.kind, each.left_out) == (kind, left_out)]
+            fate = "Left out" if left_out else "Kept"
+            self.note(f"{fate} {rows_named(rows)}: {DESCRIPTIONS[kind]}.")
 
     def add_gaps(self, gathered: Gathered, fate: str = "Dropped") -> None:
         """Tell how many rows were dropped, and how many cells filled."""
@@ -67,7 +82,3 @@ class Transcript:
             self.say(f"Filled {plural(filled, 'gap')} from a low-rank model.")
         if gaps:
             self.say(f"Gaps by column: {gathered.describe_gaps()}.")
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

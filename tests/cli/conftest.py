@@ -69,9 +69,9 @@ def pcr(capsys, tmp_path, monkeypatch):
 @pytest.fixture
 def tiny_blocks(monkeypatch):
     """Make a small file go the way of a huge one: in many blocks, and as a stream."""
-    monkeypatch.setattr("pcr_backend.cli.delimited._HEAD_BYTES", 1)
-    monkeypatch.setattr("pcr_backend.cli.delimited._BLOCK_BYTES", 150)
-    monkeypatch.setattr("pcr_backend.cli.formats._BLOCK_CELLS", 1)
+    monkeypatch.setattr("pcr_backend.cli.reading.delimited._HEAD_CHARACTERS", 1)
+    monkeypatch.setattr("pcr_backend.cli.reading.delimited._BLOCK_CHARACTERS", 150)
+    monkeypatch.setattr("pcr_backend.cli.reading.source._BLOCK_CELLS", 1)
     monkeypatch.setattr("pcr_backend.cli.gather._HELD_CELLS", 1)
 
 

@@ -33,29 +33,22 @@ class Spelling:
     #: False where no cell showed the mark, so that a later 1,234 could mean either.
     settled: bool = True
 
-    def read(self, cells: Cells) -> tuple[Numbers, Mask]:
+    def read(self, text: pl.Series) -> tuple[Numbers, Mask]:
         """Return the cells' values, NaN where there is none, and which cells are text."""
-        if not cells.size:
-            return np.empty(cells.shape), np.empty(cells.shape, dtype=bool)
-        text = series(cells)
-        values = np.full(cells.size, np.nan)
-        is_text = np.zeros(cells.size, dtype=bool)
-        rest = np.arange(cells.size)
-        if self.decimal == ".":
-            # Nearly every cell is a bare number, and needs none of the patterns below.
-            bare = text.cast(pl.Float64, strict=False).to_numpy()
-            done = np.isfinite(bare)
-            values[done] = bare[done]
-            rest = np.flatnonzero(~done)
-        text = text.gather(rest).str.normalize("NFKC").str.strip_chars()
+        # Nearly every cell is a bare number, and needs none of the patterns below.
+        bare = text if self.decimal == "." else text.str.replace_many([",", "."], [".", ","])
+        values = bare.cast(pl.Float64, strict=False).to_numpy(writable=True)
+        is_text = np.zeros(len(text), dtype=bool)
+        rest = np.flatnonzero(~np.isfinite(values))
+        text = text.gather(rest).fill_null("").str.normalize("NFKC").str.strip_chars()
         gap = text.str.to_lowercase().is_in([word.lower() for word in self.missing]).to_numpy()
         values[rest] = np.where(gap, np.nan, self._written_out(text))
         is_text[rest] = ~gap & np.isnan(values[rest])
-        return values.reshape(cells.shape), is_text.reshape(cells.shape)
+        return values, is_text
 
     def misspelt(self, cells: Cells) -> Mask:
         """Tell which cells would be numbers with the other decimal mark."""
-        return ~np.isnan(Spelling(_OTHER_MARK[self.decimal]).read(cells)[0])
+        return ~np.isnan(Spelling(_OTHER_MARK[self.decimal]).read(series(cells))[0])
 
     def _written_out(self, text: pl.Series) -> Numbers:
         """Read numbers as a spreadsheet shows them: grouped, as money or as percentages."""
@@ -76,37 +69,26 @@ def series(cells: Cells) -> pl.Series:
     return pl.Series(cells.ravel().tolist(), dtype=pl.String)
 
 
-def grid(records: Sequence[Sequence[str]], width: int = 0) -> Cells:
-    """Pad records with empty cells to the longest of them, and to at least `width`."""
-    cells = np.full((len(records), max([width, *map(len, records)])), "", dtype=object)
-    for row, record in zip(cells, records, strict=True):
-        row[: len(record)] = record
-    return cells
-
-
 def matches(cells: Cells, pattern: str) -> Mask:
     """Tell which cells hold a match of a regular expression."""
-    if not cells.size:  # even an empty query waits for Polars to finish parsing the next block
-        return np.empty(cells.shape, dtype=bool)
     return series(cells).str.contains(pattern).to_numpy().reshape(cells.shape)
 
 
-def filled(cells: Cells) -> Mask:
-    """Tell which cells hold more than white space."""
-    return matches(cells, r"\S")
-
-
 def spelling_of(
-    cells: Cells, decimal: str | None, missing: Sequence[str], *, points_may_group: bool = False
+    cells: Cells, decimal: str | None, missing: Sequence[str], *, european: bool = False
 ) -> Spelling:
     """Take the decimal mark that most cells need, unless it is given. Refuse to guess at 1,234."""
     if decimal:
         return Spelling(decimal, missing)
-    marked = cells[matches(cells, "[.,]")][:20_000]
-    point, comma = (Spelling(mark).read(marked)[0] for mark in ".,")
+    has_mark = matches(cells, "[.,]")
+    marked = cells[has_mark][:20_000]
+    point, comma = (Spelling(mark).read(series(marked))[0] for mark in ".,")
     votes = int(np.isnan(comma).sum()) - int(np.isnan(point).sum())
     if votes:
         return Spelling("." if votes > 0 else ",", missing)
+    # Whatever writes 1.040 for a decimal would write 989 as 989.000.
+    small = matches(cells, r"^\s*[0-9]{2,3}\s*$") & ~np.isin(cells, missing)
+    points_may_group = european or bool(np.any(has_mark[1:].any(axis=0) & small[1:].any(axis=0)))
     for cell in marked[~np.isnan(point) & ~np.isnan(comma)]:
         if "," in cell or points_may_group:
             raise ValueError(

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import difflib
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
 import numpy as np
 
+from ..options import Options
+from ..wording import listing
+from . import indicators
 from .cells import Numbers
 from .header import Head
-from .options import Options
 
 _ID_NAME = re.compile(
     r"(?i:^(id|uid|uuid|idx|rowid|rownames?|unnamed: \d+|__index_level_\d+__)$|[ _.-]id$|^id[ _.-])"
@@ -26,6 +28,7 @@ _LIKELY_ID_NAME = re.compile(
 )
 _DATE_NAME = re.compile(r"(?i)(^|[ _.-])(date|datetime|timestamp)($|[ _.-])")
 _DATE = re.compile(r"\s*(\d{1,4}[-/.]\w{1,3}[-/.]\d{1,4}|\d{4}-\d\d$|\d\d?:\d\d)")
+_MONTH_OR_DAY = re.compile(r"(18|19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])?")
 _LABELS = ("id", "text", "date")
 
 
@@ -40,14 +43,27 @@ class ColumnRoles:
     aside: dict[int, str]
     #: The columns that name the rows in the scores.
     labels: list[int]
+    #: The text columns that enter as indicators, with their values once those are known.
+    levels: dict[int, list[str]]
 
     @property
     def numeric(self) -> list[int]:
         """The features, then the target."""
         return self.features + ([] if self.target is None else [self.target])
 
+    @property
+    def textual(self) -> list[int]:
+        """The columns whose text is needed."""
+        return [*self.labels, *self.levels, *([] if self.groups is None else [self.groups])]
 
-def choose_columns(head: Head, options: Options, features: Sequence[str] | None) -> ColumnRoles:
+    def with_levels(self, levels: dict[int, list[str]]) -> ColumnRoles:
+        aside = {index: why for index, why in self.aside.items() if index not in levels}
+        return replace(self, levels=levels, aside=aside)
+
+
+def choose_columns(
+    head: Head, kinds: Mapping[int, str], options: Options, features: Sequence[str] | None
+) -> ColumnRoles:
     """Give each column its part. `features` are the columns that a saved model needs."""
     names = head.names
     ids = select(names, options.id, "--id")
@@ -55,25 +71,25 @@ def choose_columns(head: Head, options: Options, features: Sequence[str] | None)
         None if name is None else find(names, name, flag)
         for name, flag in ((options.target, "--target"), (options.groups, "--groups"))
     )
-    aside = _not_measurements(head, look_for_ids=not options.no_id) | dict.fromkeys(ids, "id")
-    if groups is not None:
-        aside[groups] = "id"
+    if target is not None and _is_words(head, target):
+        example = head.cells[np.argmax(head.is_text[:, target]), target][:40]
+        raise ValueError(
+            f"--target {names[target]!r} holds text, and {example!r} is not a number. Regression "
+            "predicts a measurement: pick another column, or code two classes as 0 and 1."
+        )
+    aside = {index: kind for index, kind in kinds.items() if kind != "number"}
+    aside |= dict.fromkeys([*ids, *([] if groups is None else [groups])], "id")
     labels = ids or [index for index in sorted(aside) if aside[index] in _LABELS]
+    taken = {*select(names, options.exclude, "--exclude"), *ids, target, groups}
 
     if features is not None:
-        places = {name: index for index, name in enumerate(names)}
-        chosen = [places[n] if n in places else find(names, n, "the model") for n in features]
-    elif options.columns:
-        chosen = select(names, options.columns, "--columns")
+        chosen, levels = _for_model(names, features)
     else:
-        chosen = [index for index in range(len(names)) if index not in aside]
-    taken = {*select(names, options.exclude, "--exclude"), *ids, target, groups}
-    chosen = [index for index in chosen if features is not None or index not in taken]
-    if not chosen:
-        raise ValueError(
-            f"no column of numbers is left among {listing(names)}. If the columns or numbers "
-            "were split wrongly, give --delimiter or --decimal."
-        )
+        asked = select(names, options.columns, "--columns")
+        free = [index for index in asked or range(len(names)) if index not in taken]
+        words = [j for j in free if aside.get(j) == "text" and (not asked or _is_words(head, j))]
+        levels = {index: [] for index in words if target is not None}
+        chosen = [j for j in free if j not in levels and (asked or j not in aside)]
     by_choice = features is not None or bool(options.columns)
     reasons = {}
     for index in sorted(set(range(len(names))) - {*chosen, target}):
@@ -81,9 +97,25 @@ def choose_columns(head: Head, options: Options, features: Sequence[str] | None)
         reasons[index] = (
             "excluded" if reason == "empty" and (by_choice or index in taken) else reason
         )
-    return ColumnRoles(
-        chosen, target, groups, reasons, [index for index in labels if index in reasons]
-    )
+    labels = [index for index in labels if index in reasons]
+    roles = ColumnRoles(chosen, target, groups, reasons, labels, levels)
+    return roles if features is None else roles.with_levels(levels)
+
+
+def _for_model(names: list[str], features: Sequence[str]) -> tuple[list[int], dict[int, list[str]]]:
+    """Find a model's measurements, and the text columns behind the indicators that follow them."""
+    places = {name: index for index, name in enumerate(names)}
+    chosen, levels = [], dict[int, list[str]]()
+    for feature in features:
+        column, level = indicators.split_name(feature, places)
+        index = places[column] if column in places else find(names, column, "the model")
+        if level is not None:
+            levels.setdefault(index, []).append(level)
+        elif levels:
+            raise ValueError(f"the model has {feature!r} after its indicators, which must be last.")
+        else:
+            chosen.append(index)
+    return chosen, levels
 
 
 def find(names: Sequence[str], wanted: str, who: str) -> int:
@@ -113,35 +145,39 @@ def select(names: Sequence[str], lists: Sequence[str], who: str) -> list[int]:
     return list(dict.fromkeys(chosen))
 
 
-def listing(names: Sequence[str], limit: int = 8) -> str:
-    """Join names, the first few only when there are many."""
-    more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
-    return ", ".join(names[:limit]) + more
-
-
 def _plain(name: str) -> str:
     return " ".join(name.replace("_", " ").casefold().split())
 
 
-def _not_measurements(head: Head, *, look_for_ids: bool) -> dict[int, str]:
-    """Sort out text, dates, ids and empty columns. A mostly numeric column is a measurement."""
+def _is_words(head: Head, index: int) -> bool:
+    return bool(head.is_text[:, index].sum() > head.is_number[:, index].sum())
+
+
+def kinds_of(head: Head, declared: Mapping[int, str], *, look_for_ids: bool) -> dict[int, str]:
+    """Call each column a number, text, a date, an id or empty. Mostly numbers is a number."""
     n_numbers, n_text = head.is_number.sum(axis=0), head.is_text.sum(axis=0)
     known = np.isfinite(head.values)
     whole = np.all(head.values == np.floor(head.values), axis=0, where=known) & known.any(axis=0)
     # Days since 1900, seconds since 1970 and 20260301 are all large.
     large = np.all(head.values > 10_000, axis=0, where=known)
     filled = np.flatnonzero(n_numbers + n_text).tolist()
-    aside = dict.fromkeys(sorted(set(range(len(head.names))).difference(filled)), "empty")
+    kinds = dict.fromkeys(range(len(head.names)), "empty") | dict.fromkeys(filled, "number")
     for index in filled:
         name = head.names[index]
         if n_text[index] > n_numbers[index] or (n_text[index] and _ID_NAME.search(name)):
             words = head.cells[head.is_text[:, index], index]
-            aside[index] = "date" if all(map(_DATE.match, words[:20])) else "text"
-        elif large[index] and _DATE_NAME.search(name):
-            aside[index] = "date"
+            kinds[index] = "date" if all(map(_DATE.match, words[:20])) else "text"
+        elif large[index] and (_DATE_NAME.search(name) or _is_calendar(head, index)):
+            kinds[index] = "date"
         elif look_for_ids and whole[index] and _is_id(head, index, filled[:2]):
-            aside[index] = "id"
-    return aside
+            kinds[index] = "id"
+    return kinds | {j: kind for j, kind in declared.items() if look_for_ids or kind != "id"}
+
+
+def _is_calendar(head: Head, index: int) -> bool:
+    """Tell whether all values, and five or more, are months such as 200001 or days of them."""
+    values = np.unique(_sorted_values(head, index))
+    return len(values) >= 5 and all(_MONTH_OR_DAY.fullmatch(f"{each:.15g}") for each in values)
 
 
 def _is_id(head: Head, index: int, leading: list[int]) -> bool:
@@ -155,7 +191,7 @@ def _is_id(head: Head, index: int, leading: list[int]) -> bool:
     if np.any(np.diff(values) == 0):
         return False
     # A blank heading among named ones is how pandas and R write their index.
-    if _LIKELY_ID_NAME.match(name) or (head.unnamed[index] and not head.unnamed.all()):
+    if _LIKELY_ID_NAME.match(name) or head.is_margin(index):
         return True
     # The first column counts the rows, unless it holds years, or ranks like its neighbour.
     start = values[0]

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from .cells import Cells, Mask, Numbers, filled, grid
+from ..wording import plural
+from .cells import Cells, Mask, Numbers
 from .source import FileReader
 
 # This many numbers fall in order by chance once in 20,000 rows.
@@ -22,13 +23,17 @@ class Head:
     """A table's column names, and a sample of the rows below them."""
 
     names: list[str]
-    unnamed: Mask  # (columns,)
+    headings: list[str]  # the names as typed: they may be blank, or repeat
     first_row: int  # rows are numbered from 1, as in a spreadsheet
     cells: Cells  # (rows, columns)
     values: Numbers  # (rows, columns)
     is_number: Mask  # (rows, columns): with either decimal mark
     is_text: Mask  # (rows, columns): neither a number nor a gap
     notes: list[str]
+
+    def is_margin(self, index: int) -> bool:
+        """Tell whether a column has no heading although others have."""
+        return not self.headings[index] and any(self.headings)
 
 
 def skipped(rows: NDArray[np.intp], spans: Sequence[range]) -> Mask:
@@ -41,14 +46,14 @@ def skipped(rows: NDArray[np.intp], spans: Sequence[range]) -> Mask:
 
 def read_head(source: FileReader, *, header: bool | None, skip_rows: Sequence[range]) -> Head:
     """Find the header in a source's first rows. `header` says if there is one, when known."""
-    cells = grid(source.head)
-    counts = filled(cells).sum(axis=1)
+    block = source.head
+    cells, counts = block.words(), block.filled().sum(axis=1)
     rows = np.arange(1, len(cells) + 1)
     used = (counts > 0) & ~skipped(rows, skip_rows)
     if not used.any():
         raise ValueError("the table has no rows.")
     cells, counts, rows = cells[used], counts[used], rows[used]
-    values, is_text = source.spelling.read(cells)
+    values, is_text = (each[used] for each in block.read(range(block.width), source.spelling))
     # A column with the wrong decimal mark is still a column of numbers, and gets an error.
     is_number = ~np.isnan(values)
     is_number[is_text] = source.spelling.misspelt(cells[is_text])
@@ -59,17 +64,24 @@ def read_head(source: FileReader, *, header: bool | None, skip_rows: Sequence[ra
     if names is None:
         start = 0 if header is False else _titles(counts, is_number.sum(axis=1))
         if header is None:
-            header = _is_header(cells[start], values[start:], is_text[start:], rows[start])
+            header = _is_header(values[start:], is_text[start:], rows[start])
             if not header and start and counts[start - 1] > 1:  # no title: a header that is short
                 header, start = True, start - 1
             if not header:
                 notes.append("The first row holds numbers, so the table was read without a header.")
+            elif is_number[start].sum() > max(is_text[start].sum(), 1):
+                notes.append(
+                    f"Row {rows[start]} was read as the columns' names. If its numbers are "
+                    "measurements, give --no-header."
+                )
         if start:
-            notes.append(f"Skipped {start} row{'s' * (start > 1)} of titles above the table.")
-        first_row, names = int(rows[start]), source.head[rows[start] - 1]
+            notes.append(f"Skipped {plural(start, 'row')} of titles above the table.")
+        first_row = int(rows[start])
+        lengths = np.full(len(block), block.width) if block.lengths is None else block.lengths
+        names = block.labels(range(block.width))[first_row - 1, : lengths[first_row - 1]].tolist()
         if header:
             start, first_row = start + 1, first_row + 1
-            names = _aligned(names, [source.head[row - 1] for row in rows[start:]])
+            names = _aligned(names, cells[start:], set(lengths[rows[start:] - 1]))
         else:
             names = [""] * len(names)
     if start == len(rows):
@@ -79,7 +91,7 @@ def read_head(source: FileReader, *, header: bool | None, skip_rows: Sequence[ra
     sample = np.s_[start:, : len(names)]
     return Head(
         names=_distinct(names),
-        unnamed=np.array([not name for name in names]),
+        headings=names,
         first_row=first_row,
         cells=cells[sample],
         values=values[sample],
@@ -95,7 +107,7 @@ def _titles(n_filled: NDArray[np.intp], n_numbers: NDArray[np.intp]) -> int:
     return int(np.argmax((n_filled > usual / 2) | (n_numbers > np.maximum(n_filled / 2, 1))))
 
 
-def _is_header(cells: Cells, values: Numbers, is_text: Mask, row: int) -> bool:
+def _is_header(values: Numbers, is_text: Mask, row: int) -> bool:
     """Judge the first row. Columns may be named by numbers, such as wavelengths or years."""
     body = values[1:]
     numeric = np.isfinite(body).sum(axis=0) > is_text[1:].sum(axis=0)
@@ -115,8 +127,8 @@ def _is_header(cells: Cells, values: Numbers, is_text: Mask, row: int) -> bool:
         return True
     if far or (ordered and (whole or long)):
         raise ValueError(
-            f"row {row} ({', '.join(cells[:4])}, ...) could be column names or the first "
-            "measurements. Say which with --header or --no-header."
+            f"row {row} ({', '.join(f'{value:g}' for value in first[:4])}, ...) could be column "
+            "names or the first measurements. Say which with --header or --no-header."
         )
     return False
 
@@ -126,15 +138,14 @@ def _ordered(row: Numbers) -> bool:
     return bool(np.all(steps > 0) or np.all(steps < 0))
 
 
-def _aligned(names: list[str], records: list[list[str]]) -> list[str]:
+def _aligned(names: list[str], body: Cells, lengths: set[int]) -> list[str]:
     """Line the header up with the rows in the two layouts where it is off by one."""
-    lengths = {len(record) for record in records}
-    labels = [record[0] for record in records]
+    labels = body[:, 0].tolist()
     numbers = [int(label) for label in labels if label.removeprefix("-").isdecimal()]
     # R's write.table leaves the column of row names, or row numbers, out of the header.
     if (
         lengths == {len(names) + 1}
-        and any(record[-1].strip() for record in records)
+        and any(body[:, len(names)])
         and len(set(labels)) == len(labels)
         and numbers == sorted(numbers)
     ):

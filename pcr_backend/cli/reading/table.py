@@ -1,0 +1,230 @@
+"""A table's rows as numbers, with a message for any cell that is not one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from tqdm import tqdm
+
+from ... import with_names
+from ..options import Options
+from ..wording import listing
+from . import indicators
+from .cells import Cells, Mask, Numbers, Spelling
+from .columns import choose_columns, kinds_of
+from .header import read_head, skipped
+from .source import Block, FileReader
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Consecutive rows of data."""
+
+    rows: NDArray[np.intp]  # their numbers in the file, from 1
+    values: Numbers  # the features, then the target; NaN in the gaps
+    text: Cells  # the columns that `InputTable.text` gives
+
+    def __getitem__(self, keep: Mask) -> Batch:
+        return self if keep.all() else Batch(self.rows[keep], self.values[keep], self.text[keep])
+
+
+class InputTable:
+    """A file as the options read it. `features` are the columns that a saved model needs."""
+
+    def __init__(
+        self, source: FileReader, options: Options, features: Sequence[str] | None
+    ) -> None:
+        self._source, self._options = source, options
+        self.head = read_head(source, header=options.header, skip_rows=options.skip_rows)
+        #: The blank rows between rows of data that the latest pass met.
+        self.blank_rows: list[int] = []
+        # A code such as -999 stands for a gap however the number is written or stored.
+        codes, _ = Spelling(source.spelling.decimal).read(pl.Series(options.na, dtype=pl.String))
+        self._codes = codes[~np.isnan(codes)]
+
+        kinds = kinds_of(self.head, source.declared, look_for_ids=not options.no_id)
+        self.columns = choose_columns(self.head, self._look_further(kinds), options, features)
+        if features is None and self.columns.levels:
+            self.columns = self.columns.with_levels(self._find_levels())
+        if not self.columns.features and not self.columns.levels:
+            raise self._no_numbers()
+        names = self.head.names
+        self.features = [names[index] for index in self.columns.features] + [
+            indicators.indicator_name(names[index], level)
+            for index, levels in self.columns.levels.items()
+            for level in levels
+        ]
+        self.target = None if self.columns.target is None else names[self.columns.target]
+        #: The names of a batch's columns.
+        self.names = self.features + ([] if self.target is None else [self.target])
+        #: What scoring does with a row that has gaps.
+        self.gap_policy: Literal["impute", "drop"] = (
+            "impute" if options.missing == "impute" else "drop"
+        )
+        precisions = {source.precisions.get(index, float) for index in self.columns.features}
+        self._dtype = np.result_type(*precisions or {float})
+
+    def named(self, values: Numbers) -> object:
+        """Return the features for the library, in the precision in which the file stores them."""
+        features = values[:, : len(self.features)].astype(self._dtype, copy=False)
+        return with_names(features, self.features)
+
+    def text(self, batch: Batch, columns: Sequence[int]) -> Cells:
+        """Return a batch's cells in some of the columns of labels, groups or categories."""
+        return batch.text[:, [self.columns.textual.index(index) for index in columns]]
+
+    def batches(self, task: str) -> Iterator[Batch]:
+        """Read the file from its start, showing `task` beside a progress bar on a terminal."""
+        self.blank_rows, blank = [], np.empty(0, np.intp)
+        for block, rows, wanted in self._blocks(task, self.columns.numeric):
+            values = self._values(block, rows, wanted)
+            if self._source.names is None and np.isnan(values[wanted, :1]).any():
+                empty = wanted & np.isnan(values).all(axis=1)
+                empty[empty] = ~block.taken(empty).filled().any(axis=1)
+                blank, wanted = np.append(blank, rows[empty]), wanted & ~empty
+            batch = Batch(rows, values, block.labels(self.columns.textual))[wanted]
+            if len(batch.rows):
+                self.blank_rows += blank[blank < batch.rows[-1]].tolist()
+                blank = blank[blank > batch.rows[-1]]
+                yield self._with_indicators(batch)
+
+    def _blocks(
+        self, task: str, numeric: Sequence[int]
+    ) -> Iterator[tuple[Block, NDArray[np.intp], Mask]]:
+        """Yield each block, its rows' numbers, and which of them belong to the table."""
+        layout = "{l_bar}{bar}| {elapsed}<{remaining}"
+        bar = tqdm(desc=task, total=1, delay=0.5, leave=False, disable=None, bar_format=layout)
+        blocks, start = self._source.blocks(len(self.head.names), numeric), 1
+        with bar, ThreadPoolExecutor(1) as reader:
+            # The next block is parsed while the caller works on this one.
+            coming = reader.submit(next, blocks, None)
+            while (block := coming.result()) is not None:
+                coming = reader.submit(next, blocks, None)
+                rows = np.arange(start, start + len(block))
+                start += len(block)
+                wanted = (rows >= self.head.first_row) & ~skipped(rows, self._options.skip_rows)
+                if len(long := rows[wanted & block.reaches_past(len(self.head.names))]):
+                    raise ValueError(
+                        f"row {long[0]} has more cells than the table's {len(self.head.names)} "
+                        "columns. A cell may hold the delimiter without being quoted, or "
+                        f"--delimiter may be needed. {self._skip_advice(long[0])}"
+                    )
+                yield block, rows, wanted
+                bar.update(block.progress - bar.n)
+
+    def _look_further(self, kinds: dict[int, str]) -> dict[int, str]:
+        """Judge the columns that start out empty by their first values, wherever those are."""
+        late = [j for j, kind in kinds.items() if kind == "empty" and not self.head.is_margin(j)]
+        for block, _, wanted in self._blocks("Looking", []) if late else ():
+            values, is_text = block.read(late, self._source.spelling)
+            counts = zip(
+                late, (~np.isnan(values))[wanted].sum(0), is_text[wanted].sum(0), strict=True
+            )
+            for index, n_numbers, n_text in counts:
+                if n_numbers or n_text:
+                    kinds[index] = "text" if n_text > n_numbers else "number"
+            if not (late := [index for index in late if kinds[index] == "empty"]):
+                break
+        return kinds
+
+    def _find_levels(self) -> dict[int, list[str]]:
+        """Return the values of each text column that has few, in the rows that will be fitted."""
+        found, n_rows = {index: set[str]() for index in self.columns.levels}, 0
+        needed = np.s_[-1:] if self._options.missing == "impute" else np.s_[:]
+        for batch in self.batches("Looking"):
+            batch = batch[~np.isnan(batch.values[:, needed]).any(axis=1)]
+            n_rows += len(batch.rows)
+            for index, levels in found.items():
+                levels |= indicators.levels_in(self.text(batch, [index])[:, 0])
+            if not (found := {j: s for j, s in found.items() if len(s) <= indicators.MOST_LEVELS}):
+                break
+        return {
+            j: sorted(s) for j, s in found.items() if len(s) > 1 and indicators.are_few(s, n_rows)
+        }
+
+    def _with_indicators(self, batch: Batch) -> Batch:
+        parts = []
+        for index, levels in self.columns.levels.items():
+            if not levels:  # they are still being looked for
+                return batch
+            cells = self.text(batch, [index])[:, 0]
+            parts.append(indicators.encode(cells, levels))
+            unseen = np.flatnonzero(np.isnan(parts[-1][:, 0]) & ~np.isnan(batch.values).any(axis=1))
+            if self._options.model and len(unseen):
+                row = batch.rows[unseen[0]]
+                raise ValueError(
+                    f"row {row}, column {self.head.names[index]!r} holds {cells[unseen[0]][:40]!r}"
+                    f", which the model has not seen. It knows {listing(levels, 20)}. Correct the "
+                    f"cell, leave it out with --skip-rows {row}, or fit again with such rows."
+                )
+        if not parts:
+            return batch
+        measured, target = np.hsplit(batch.values, [len(self.columns.features)])
+        return replace(batch, values=np.hstack([measured, *parts, target]))
+
+    def _values(self, block: Block, rows: NDArray[np.intp], wanted: Mask) -> Numbers:
+        numeric, spelling = self.columns.numeric, self._source.spelling
+        values, is_text = block.read(numeric, spelling)
+        if is_text.any() and (odd := is_text & wanted[:, None]).any():
+            row, place = np.argwhere(odd)[0]
+            cell = block.words([numeric[place]])[row]
+            raise self._not_a_number(cell, rows[row], numeric[place], odd[row].sum())
+        if len(self._codes):
+            stored = np.concatenate([self._codes, self._codes.astype(np.float32)])
+            values = np.where(np.isin(values, stored), np.nan, values)
+        if np.isinf(values).any() and (odd := np.isinf(values) & wanted[:, None]).any():
+            row, place = np.argwhere(odd)[0]
+            raise ValueError(
+                f"row {rows[row]}, column {self.head.names[numeric[place]]!r} is infinite. "
+                f"Correct it, or treat it as missing with --na={values[row, place]}."
+            )
+        empty = [index for index, reason in self.columns.aside.items() if reason == "empty"]
+        for row, place in np.argwhere(~np.isnan(block.read(empty, spelling)[0]) & wanted[:, None]):
+            name = self.head.names[empty[place]]
+            raise ValueError(
+                f"{name} has no heading, and is empty until row {rows[row]}. Leave it out with "
+                f"--exclude {name!r}, or name it in --columns to analyse it."
+            )
+        return values
+
+    def _not_a_number(self, cell: Cells, row: int, column: int, n_such: int) -> ValueError:
+        name, text, spelling = self.head.names[column], cell[0][:40], self._source.spelling
+        leave_out = f"leave it out with --skip-rows {row} or --exclude {name!r}."
+        if spelling.misspelt(cell)[0]:
+            return ValueError(
+                f"row {row}, column {name!r} holds {text!r}, but the table was read with the "
+                f"decimal mark {spelling.decimal!r}. Correct the cell, give --decimal, or {leave_out}"
+            )
+        if n_such > max(len(self.columns.numeric) / 2, 1):
+            return ValueError(
+                f"row {row} has text where numbers are due ({text!r} under {name!r}), like "
+                f"a row of units or a second header. {self._skip_advice(row)}"
+            )
+        return ValueError(
+            f"row {row}, column {name!r} holds {text!r}, which is not a number. Correct "
+            f"it, treat it as missing with --na, or {leave_out}"
+        )
+
+    def _no_numbers(self) -> ValueError:
+        words = [j for j, reason in self.columns.aside.items() if reason == "text"]
+        advice = "If the columns or numbers were split wrongly, give --delimiter or --decimal."
+        if len(words) > 1:
+            example = str(self.head.cells[np.argmax(self.head.is_text[:, words[-1]]), words[-1]])
+            advice = (
+                f"The columns hold words, such as {example[:40]!r}. If these are answers on a "
+                "scale, replace them with their numbers, or export the codes and not the labels."
+            )
+        return ValueError(
+            f"no column of numbers is left among {listing(self.head.names)}. {advice}"
+        )
+
+    def _skip_advice(self, row: int) -> str:
+        above = f", or use --skip-rows 1-{row - 1} if it holds the column names"
+        near_top = row < self.head.first_row + 30
+        return f"Leave it out with --skip-rows {row}{above if near_top else ''}."
