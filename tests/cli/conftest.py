@@ -1,12 +1,14 @@
 import csv
 import json
+from pathlib import Path
 
 import numpy as np
+import openpyxl
 import pytest
 
 from pcr_backend.cli import main
 
-from ..support import ROOT, low
+from ..support import ROOT, assert_close, low, truth
 
 WINE = ROOT / "examples" / "wine.csv"
 NAMES = ["alpha", "beta", "gamma", "delta"]
@@ -29,6 +31,28 @@ def write(rows, name="table.csv", **dialect):
 def read(name):
     with open(name, newline="", encoding="utf-8") as file:
         return list(csv.reader(file))
+
+
+def assert_clean(fields, values=VALUES, names=NAMES):
+    assert fields["n_samples"] == len(values)
+    assert fields["features"] == names
+    assert_close(fields["eigenvalues"], truth(values, scale=True)[0], atol=1e-12)
+
+
+def save(text, encoding="utf-8"):
+    Path("table.csv").write_bytes(text.encode(encoding))
+    return "table.csv"
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    book.save("table.xlsx")
+    return "table.xlsx"
 
 
 class Command:
@@ -69,8 +93,8 @@ def pcr(capsys, tmp_path, monkeypatch):
 @pytest.fixture
 def tiny_blocks(monkeypatch):
     """Make a small file go the way of a huge one: in many blocks, and as a stream."""
-    monkeypatch.setattr("pcr_backend.cli.reading.delimited._HEAD_CHARACTERS", 1)
-    monkeypatch.setattr("pcr_backend.cli.reading.delimited._BLOCK_CHARACTERS", 150)
+    monkeypatch.setattr("pcr_backend.cli.reading.delimited._HEAD_BYTES", 1)
+    monkeypatch.setattr("pcr_backend.cli.reading.delimited._BLOCK_BYTES", 150)
     monkeypatch.setattr("pcr_backend.cli.reading.source._BLOCK_CELLS", 1)
     monkeypatch.setattr("pcr_backend.cli.gather._HELD_CELLS", 1)
 

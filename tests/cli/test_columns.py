@@ -70,9 +70,16 @@ def test_other_columns_are_set_aside_with_a_reason(pcr, name, cell, reason):
 @pytest.mark.usefixtures("tiny_blocks")
 def test_a_column_that_starts_late_is_not_lost(pcr):
     table = with_column("late", [""] * 45 + [1.5, 2, 4] * 5)
-    assert "'late' is empty until row 47" in pcr.error(table)
+    fields = pcr(table)
+    assert (fields["features"], fields["gaps"]) == (["late", *NAMES], {"late": 45})
     assert pcr(table, "--exclude", "late")["n_samples"] == 60
-    assert pcr(table, "--columns", "*")["n_samples"] == 15
+    assert "empty until row 47" in pcr.error(with_column("", [""] * 45 + [1.5, 2, 4] * 5))
+
+
+@pytest.mark.parametrize("name", ["X1", "Month"])
+def test_months_written_as_numbers_are_dates(pcr, name):
+    months = [200001 + 100 * (index // 12) + index % 12 for index in range(60)]
+    assert pcr(with_column(name, months))["set_aside"] == {name: "date"}
 
 
 @pytest.mark.usefixtures("either_size")

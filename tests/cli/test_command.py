@@ -258,6 +258,14 @@ def test_text_stays_text_in_a_spreadsheet(pcr):
     assert {(cell.data_type, cell.hyperlink) for cell in cells} == {("s", None)}
 
 
+def test_a_label_too_long_for_a_sheet_keeps_its_scores(pcr):
+    rows = records()
+    rows[1][0] = "x" * 40_000
+    assert "cut to the 32,767" in pcr(write(rows), "-k", 1, "--scores", "s.xlsx")["notes"][-1]
+    label, score = (cell.value for cell in openpyxl.load_workbook("s.xlsx").active[2])
+    assert (len(label), type(score)) == (32_767, float)
+
+
 def test_a_name_cannot_steer_the_terminal(pcr):
     assert "\x1b" not in pcr.text(write([["\x1b[2Jsite", *NAMES], *records()[1:]]))
 
@@ -296,7 +304,7 @@ def test_a_failed_run_leaves_no_file_and_changes_none(pcr, monkeypatch):
         ([WINE, "-k", 0], "neither a count"),
         ([WINE, "--device", "abacus"], "--device 'abacus' is unknown"),
         ([WINE, "--plot", "scree"], ".png"),
-        ([WINE, "--target", "cultivar"], "not a number"),
+        ([WINE, "--target", "cultivar"], "'cultivar' holds text"),
         ([WINE, "--model", WINE], "needs --scores"),
         ([WINE, "--model", WINE, "--scores", "s.csv"], "not a whole pcr_backend model"),
     ],

@@ -3,33 +3,18 @@
 import csv
 import gzip
 import re
-from datetime import date
-from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
-import openpyxl
-import pandas as pd
 import polars as pl
 import pytest
 
 from ..support import assert_close, truth
-from .conftest import NAMES, VALUES, read, records, write
+from .conftest import NAMES, VALUES, assert_clean, read, records, save, write
 
 pytestmark = pytest.mark.usefixtures("either_size")
 CLEAN = "".join(",".join(row) + "\n" for row in records())
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
-
-
-def assert_clean(fields, values=VALUES, names=NAMES):
-    assert fields["n_samples"] == len(values)
-    assert fields["features"] == names
-    assert_close(fields["eigenvalues"], truth(values, scale=True)[0], atol=1e-12)
-
-
-def save(text, encoding="utf-8"):
-    Path("table.csv").write_bytes(text.encode(encoding))
-    return "table.csv"
 
 
 def respelled(text, spell):
@@ -86,6 +71,11 @@ FORMS = {
     "row names without a heading": CLEAN.removeprefix("site,"),
     "line breaks in labels": re.sub(r"site (\d+)", r'"site\n\n\1"', CLEAN),
     "inch marks in labels": re.sub(r"site (\d*[37]),", r'site \1",', CLEAN),
+    "one inch mark": CLEAN.replace("site 50", 'pipe 2"'),
+    "quoted labels after padding": re.sub(r"(?m)^(site.*?),(.*)", r'\2, "\1, north"', CLEAN),
+    "a label that starts with a quotation": CLEAN.replace("site 50", '"Old" mill'),
+    "aligned, with quoted labels": re.sub(r"(site \d+)", r' "\1"', CLEAN).replace(",", "  "),
+    "a first cell like a zlib header": CLEAN.replace("site", "x^2"),
     "totals": CLEAN + "Total," + ",".join(f"{x:.1f}" for x in VALUES.sum(axis=0)) + "\n",
 }
 
@@ -102,12 +92,26 @@ def test_gzip_and_odd_file_names(pcr):
     assert_clean(pcr("données [1]*.CSV.GZ"))
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
-def test_another_encoding_is_named_by_an_option(pcr, encoding):
-    name = save(CLEAN.replace("site 55", "Zürich"), encoding)
-    assert "--encoding" in pcr.error(name)
-    assert_clean(pcr(name, "--encoding", encoding, "--scores", "scores.csv"))
-    assert read("scores.csv")[56][0] == "Zürich"
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le", "utf-8", "utf-8-sig"])
+@pytest.mark.parametrize("label", ["Zürich", "°C ± 5 €", "é"])
+def test_the_encodings_of_excel_need_no_option(pcr, encoding, label):
+    name = save(CLEAN.replace("site 55", label).replace("\n", "\r\n"), encoding)
+    assert_clean(pcr(name, "--scores", "scores.csv"))
+    assert read("scores.csv")[56][0] == label
+    short = save(f"{label}\tb\n1\t2\n3\t1\n", encoding)
+    assert pcr(short)["features"] == [label, "b"]
+
+
+def test_an_accent_far_down_a_file_decides_its_encoding(pcr):
+    name = save(CLEAN.replace("site 54", "x" * 200_000).replace("site 55", "Zürich"), "cp1252")
+    assert_clean(pcr(name, "--scores", "scores.parquet"))
+    assert pl.read_parquet("scores.parquet")["site"][54:56].to_list() == ["x" * 200_000, "Zürich"]
+
+
+def test_another_encoding_is_named_by_an_option(pcr):
+    name = save(CLEAN.replace("beta", "вес"), "cp1251")
+    assert "--encoding" in pcr(name)["notes"][0]
+    assert pcr(name, "--encoding", "cp1251")["features"][1] == "вес"
 
 
 @pytest.mark.parametrize("word", ["", " ", "NA", "na", "N/A", "NaN", "null", "?", ".", "#DIV/0!"])
@@ -170,19 +174,47 @@ def test_an_extra_cell_or_an_open_quote_is_located(pcr, row):
     assert f"row {row} has a quotation" in pcr.error(save(with_line('"Bonn,1,2,3,4', row)))
 
 
-def test_a_row_that_may_be_a_summary_is_not_taken_for_data(pcr):
-    for label, row in (("All", VALUES.sum(axis=0)), ("Average", VALUES.mean(axis=0))):
-        name = write([*records(), [label, *row]])
-        assert "--skip-rows 62" in pcr.error(name)
-        assert_clean(pcr(name, "--skip-rows", 62))
-        assert_clean(pcr(name, "--keep-totals"), np.vstack([VALUES, row]))
+@pytest.mark.parametrize("row", [5, 50])
+def test_one_very_long_row_is_named(pcr, row):
+    assert f"row {row} has more cells" in pcr.error(save(with_line("," * 3000 + "7", row)))
+    fields = pcr(save(with_line("," * 3000, row)))
+    assert_clean(fields)
+    assert f"Skipped as blank: row {row}." in fields["notes"]
 
 
-def test_average_as_a_grade_is_data(pcr):
-    rows = records()
-    for index, row in enumerate(rows[1:]):
-        row[0] = ["Good", "Average", "Poor"][index % 3]
-    assert_clean(pcr(write(rows)))
+def test_ditto_marks_do_not_join_rows(pcr):
+    name = save(CLEAN.replace("site 48,", '",').replace("site 50,", '",'))
+    assert "row 50 has a quotation mark that joins" in pcr.error(name)
+    assert pcr(name, "--odd-rows", "keep")["n_samples"] == 58
+
+
+def test_a_row_of_gaps_is_counted_and_scored_blank(pcr):
+    name = save(with_line("NA,NA,NA,NA", text=re.sub(r"site.*?,", "", CLEAN)))
+    assert pcr(name, "--scores", "scores.csv")["n_dropped"] == 1
+    assert read("scores.csv")[49][:2] == ["50", ""]
+
+
+def test_a_row_of_numbers_is_not_taken_for_names_without_a_word(pcr):
+    name = write([["n.d.", *VALUES[0, 1:]], *VALUES[1:].tolist()])
+    assert "--no-header" in pcr(name)["notes"][0]
+
+
+def test_points_beside_bare_hundreds_are_not_guessed(pcr):
+    values = np.random.default_rng(0).integers(800, 1300, (50, 2))
+    rows = [[european(number, ".") for number in row] for row in values.tolist()]
+    name = write([["a", "b"], *rows], delimiter="\t")
+    assert "--decimal" in pcr.error(name)
+    assert_clean(pcr(name, "--decimal", ","), values, ["a", "b"])
+    rows = [[f"{number / 1000:.3f}" for number in row] for row in (values + 1000).tolist()]
+    assert_clean(pcr(write([["a", "b"], *rows], delimiter="\t")), values, ["a", "b"])
+
+
+def test_padding_does_not_split_a_group(pcr):
+    rows = [[*row[1:], f"s{index // 6}"] for index, row in enumerate(records()[1:])]
+    options = ["--target", "delta", "--groups", "g", "--cv", 5]
+    expected = pcr(write([[*NAMES, "g"], *rows]), *options)["cv_r2"]
+    padded = save(Path("table.csv").read_text().replace(",", ", ").replace("s9", "s9 ", 2))
+    assert pcr(padded, *options)["cv_r2"] == expected
 
 
 def test_a_table_without_a_header_keeps_its_first_row(pcr):
@@ -221,77 +253,9 @@ def test_labels_that_spell_a_gap_or_a_number_are_kept_as_typed(pcr):
         ("a,b\n", "no rows"),
         ("a,b\n1,2\n", "2 complete rows"),
         ("a,b\n1,\n,2\n3,\n", r"b \(2\), a \(1\)"),
-        ("a,b\nx,y\nz,w\n", "no column of numbers"),
+        ("a,b\nAgree,Agree\nNeutral,Agree\n", "words, such as 'Agree'"),
+        ("PK\x03\x04" + "\0\0\0\x01\x02" * 50, "is not text"),
     ],
 )
 def test_a_table_with_nothing_to_analyse_says_why(pcr, text, cause):
     assert re.search(cause, pcr.error(save(text)))
-
-
-def workbook(**sheets):
-    book = openpyxl.Workbook()
-    book.remove(book.active)
-    for title, rows in sheets.items():
-        sheet = book.create_sheet(title)
-        for row in rows:
-            sheet.append(row)
-    book.save("table.xlsx")
-    return "table.xlsx"
-
-
-def test_a_workbook_with_a_margin_a_title_notes_and_numbers_as_text(pcr):
-    rows = [[None, i + 1, date(2026, 1, 1 + i % 28), *row] for i, row in enumerate(VALUES.tolist())]
-    rows[3][3] = european(rows[3][3], "")
-    table = [["Field survey"], [], [None, "n", "day", *NAMES], *rows]
-    fields = pcr(workbook(Notes=[["Collected in", 2026]], Data=table, Blank=[]))
-    assert_clean(fields)
-    assert fields["set_aside"] == {"n": "id", "day": "date"}
-
-
-def test_two_sheets_of_numbers_need_a_choice(pcr):
-    name = workbook(first=records(VALUES[:30]), second=records())
-    assert "--sheet" in pcr.error(name)
-    assert "['first', 'second']" in pcr.error(name, "--sheet", "third")
-    assert_clean(pcr(name, "--sheet", "second"))
-
-
-def test_parquet_with_every_kind_of_column(pcr):
-    values = np.tile(VALUES, (5, 1))
-    frame = pl.DataFrame(values, schema=NAMES).with_columns(
-        pl.col("alpha").cast(pl.String),
-        pl.Series("beta", [Decimal(str(x)) for x in values[:, 1]]),
-        day=date(2026, 1, 1),
-        tags=[1, 2],
-        flag=True,
-    )
-    frame.write_parquet("t[1].parquet")
-    fields = pcr("t[1].parquet")
-    assert_clean(fields, values)
-    assert fields["set_aside"] == {"day": "date", "tags": "text", "flag": "text"}
-
-
-def test_the_index_that_pandas_writes_is_an_id(pcr):
-    frame = pd.DataFrame(VALUES, columns=NAMES, index=np.arange(60) ** 2)
-    frame.to_parquet("table.parquet")
-    frame.to_csv("table.csv")
-    frame.to_excel("table.xlsx")
-    for name in ("table.parquet", "table.csv", "table.xlsx"):
-        fields = pcr(name)
-        assert_clean(fields)
-        assert list(fields["set_aside"].values()) == ["id"]
-
-
-@pytest.mark.parametrize("dtype", ["<f8", ">f8", "<f4", "<i4"])
-def test_npy(pcr, dtype):
-    values = np.asfortranarray(np.tile(VALUES, (5, 1)).astype(dtype))
-    np.save("table.npy", values)
-    assert_close(pcr("table.npy")["eigenvalues"], truth(values, scale=True)[0], atol=1e-5)
-
-
-def test_files_that_are_not_what_their_names_say(pcr):
-    for name in ("table.npy", "table.parquet", "table.xlsx"):
-        assert f"{name} is not" in pcr.error(write(records(), name))
-    np.save("table.npy", np.array([[{}]], dtype=object))
-    assert "not a .npy file of numbers" in pcr.error("table.npy")
-    np.save("table.npy", np.ones((2, 3, 4)))
-    assert "(2, 3, 4)" in pcr.error("table.npy")

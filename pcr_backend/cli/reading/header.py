@@ -78,7 +78,11 @@ def read_head(source: FileReader, *, header: bool | None, skip_rows: Sequence[ra
             notes.append(f"Skipped {plural(start, 'row')} of titles above the table.")
         first_row = int(rows[start])
         lengths = np.full(len(block), block.width) if block.lengths is None else block.lengths
-        names = block.labels(range(block.width))[first_row - 1, : lengths[first_row - 1]].tolist()
+        names = (
+            block.taken(slice(first_row - 1, first_row))
+            .labels(range(lengths[first_row - 1]))[0]
+            .tolist()
+        )
         if header:
             start, first_row = start + 1, first_row + 1
             names = _aligned(names, cells[start:], set(lengths[rows[start:] - 1]))

@@ -79,7 +79,11 @@ class Block:
         return words
 
     def filled(self) -> Mask:
-        return ~np.isnan(self.numbers) | (self.words() != "")
+        filled, columns = ~np.isnan(self.numbers), list(self.text)
+        if columns:
+            any_text = self._joined(columns).str.contains(r"\S").to_numpy()
+            filled[:, columns] |= any_text.reshape(len(columns), -1).T
+        return filled
 
     def reaches_past(self, width: int) -> Mask:
         """Tell which rows have text beyond so many columns."""

@@ -14,8 +14,7 @@ from tqdm import tqdm
 
 from ... import with_names
 from ..options import Options
-from ..wording import listing
-from . import indicators
+from . import complaints, indicators
 from .cells import Cells, Mask, Numbers, Spelling
 from .columns import choose_columns, kinds_of
 from .header import read_head, skipped
@@ -51,9 +50,12 @@ class InputTable:
         kinds = kinds_of(self.head, source.declared, look_for_ids=not options.no_id)
         self.columns = choose_columns(self.head, self._look_further(kinds), options, features)
         if features is None and self.columns.levels:
-            self.columns = self.columns.with_levels(self._find_levels())
+            levels = self._find_levels()
+            if options.columns and (refused := self.columns.levels.keys() - levels.keys()):
+                raise complaints.too_many_levels(self.head.names[min(refused)])
+            self.columns = self.columns.with_levels(levels)
         if not self.columns.features and not self.columns.levels:
-            raise self._no_numbers()
+            raise complaints.no_numbers(self.head, self.columns)
         names = self.head.names
         self.features = [names[index] for index in self.columns.features] + [
             indicators.indicator_name(names[index], level)
@@ -110,11 +112,7 @@ class InputTable:
                 start += len(block)
                 wanted = (rows >= self.head.first_row) & ~skipped(rows, self._options.skip_rows)
                 if len(long := rows[wanted & block.reaches_past(len(self.head.names))]):
-                    raise ValueError(
-                        f"row {long[0]} has more cells than the table's {len(self.head.names)} "
-                        "columns. A cell may hold the delimiter without being quoted, or "
-                        f"--delimiter may be needed. {self._skip_advice(long[0])}"
-                    )
+                    raise complaints.too_long(self.head, long[0])
                 yield block, rows, wanted
                 bar.update(block.progress - bar.n)
 
@@ -138,7 +136,7 @@ class InputTable:
         found, n_rows = {index: set[str]() for index in self.columns.levels}, 0
         needed = np.s_[-1:] if self._options.missing == "impute" else np.s_[:]
         for batch in self.batches("Looking"):
-            batch = batch[~np.isnan(batch.values[:, needed]).any(axis=1)]
+            batch = batch[~np.any(np.isnan(batch.values[:, needed]), axis=1)]
             n_rows += len(batch.rows)
             for index, levels in found.items():
                 levels |= indicators.levels_in(self.text(batch, [index])[:, 0])
@@ -157,74 +155,37 @@ class InputTable:
             parts.append(indicators.encode(cells, levels))
             unseen = np.flatnonzero(np.isnan(parts[-1][:, 0]) & ~np.isnan(batch.values).any(axis=1))
             if self._options.model and len(unseen):
-                row = batch.rows[unseen[0]]
-                raise ValueError(
-                    f"row {row}, column {self.head.names[index]!r} holds {cells[unseen[0]][:40]!r}"
-                    f", which the model has not seen. It knows {listing(levels, 20)}. Correct the "
-                    f"cell, leave it out with --skip-rows {row}, or fit again with such rows."
-                )
+                row, cell = batch.rows[unseen[0]], cells[unseen[0]]
+                raise complaints.unseen_level(row, self.head.names[index], cell, levels)
         if not parts:
             return batch
         measured, target = np.hsplit(batch.values, [len(self.columns.features)])
         return replace(batch, values=np.hstack([measured, *parts, target]))
 
     def _values(self, block: Block, rows: NDArray[np.intp], wanted: Mask) -> Numbers:
-        numeric, spelling = self.columns.numeric, self._source.spelling
+        numeric, spelling, names = self.columns.numeric, self._source.spelling, self.head.names
         values, is_text = block.read(numeric, spelling)
-        if is_text.any() and (odd := is_text & wanted[:, None]).any():
-            row, place = np.argwhere(odd)[0]
-            cell = block.words([numeric[place]])[row]
-            raise self._not_a_number(cell, rows[row], numeric[place], odd[row].sum())
+        if at := _first(is_text, wanted):
+            row, index = at[0], numeric[at[1]]
+            cell = block.words([index])[row, 0]
+            if spelling.misspelt(np.array([cell], dtype=object))[0]:
+                raise complaints.other_mark(rows[row], names[index], cell, spelling.decimal)
+            if is_text[row].sum() > max(len(numeric) / 2, 1):
+                raise complaints.row_of_text(self.head, rows[row], names[index], cell)
+            raise complaints.not_a_number(rows[row], names[index], cell)
         if len(self._codes):
-            stored = np.concatenate([self._codes, self._codes.astype(np.float32)])
-            values = np.where(np.isin(values, stored), np.nan, values)
-        if np.isinf(values).any() and (odd := np.isinf(values) & wanted[:, None]).any():
-            row, place = np.argwhere(odd)[0]
-            raise ValueError(
-                f"row {rows[row]}, column {self.head.names[numeric[place]]!r} is infinite. "
-                f"Correct it, or treat it as missing with --na={values[row, place]}."
-            )
+            # In single precision, -999.9 is stored as another number.
+            codes = np.concatenate([self._codes, self._codes.astype(np.float32)])
+            values = np.where(np.isin(values, codes), np.nan, values)
+        if at := _first(np.isinf(values), wanted):
+            raise complaints.infinite(rows[at[0]], names[numeric[at[1]]], values[at])
         empty = [index for index, reason in self.columns.aside.items() if reason == "empty"]
-        for row, place in np.argwhere(~np.isnan(block.read(empty, spelling)[0]) & wanted[:, None]):
-            name = self.head.names[empty[place]]
-            raise ValueError(
-                f"{name} has no heading, and is empty until row {rows[row]}. Leave it out with "
-                f"--exclude {name!r}, or name it in --columns to analyse it."
-            )
+        if at := _first(~np.isnan(block.read(empty, spelling)[0]), wanted):
+            raise complaints.number_in_margin(rows[at[0]], names[empty[at[1]]])
         return values
 
-    def _not_a_number(self, cell: Cells, row: int, column: int, n_such: int) -> ValueError:
-        name, text, spelling = self.head.names[column], cell[0][:40], self._source.spelling
-        leave_out = f"leave it out with --skip-rows {row} or --exclude {name!r}."
-        if spelling.misspelt(cell)[0]:
-            return ValueError(
-                f"row {row}, column {name!r} holds {text!r}, but the table was read with the "
-                f"decimal mark {spelling.decimal!r}. Correct the cell, give --decimal, or {leave_out}"
-            )
-        if n_such > max(len(self.columns.numeric) / 2, 1):
-            return ValueError(
-                f"row {row} has text where numbers are due ({text!r} under {name!r}), like "
-                f"a row of units or a second header. {self._skip_advice(row)}"
-            )
-        return ValueError(
-            f"row {row}, column {name!r} holds {text!r}, which is not a number. Correct "
-            f"it, treat it as missing with --na, or {leave_out}"
-        )
 
-    def _no_numbers(self) -> ValueError:
-        words = [j for j, reason in self.columns.aside.items() if reason == "text"]
-        advice = "If the columns or numbers were split wrongly, give --delimiter or --decimal."
-        if len(words) > 1:
-            example = str(self.head.cells[np.argmax(self.head.is_text[:, words[-1]]), words[-1]])
-            advice = (
-                f"The columns hold words, such as {example[:40]!r}. If these are answers on a "
-                "scale, replace them with their numbers, or export the codes and not the labels."
-            )
-        return ValueError(
-            f"no column of numbers is left among {listing(self.head.names)}. {advice}"
-        )
-
-    def _skip_advice(self, row: int) -> str:
-        above = f", or use --skip-rows 1-{row - 1} if it holds the column names"
-        near_top = row < self.head.first_row + 30
-        return f"Leave it out with --skip-rows {row}{above if near_top else ''}."
+def _first(cells: Mask, rows: Mask) -> tuple[int, ...]:
+    """Return the place of the first marked cell in the marked rows, or () if there is none."""
+    places = np.argwhere(cells & rows[:, None]).tolist() if cells.any() else []
+    return tuple(places[0]) if places else ()

@@ -14,7 +14,8 @@ from ..reading.cells import Mask, Numbers
 
 _ROUNDING = 2e-3  # of printed figures, relative to their sum
 _MOST_COLUMNS = 24  # that are added up
-_PATIENCE = 400  # suspects without a subtotal among them
+_PATIENCE = 300  # suspects, before the runs must cover half of the rows so far
+_STARTS = 20  # of each kind, from which a run is tried
 
 
 def adds_up(row: Numbers, sums: Numbers, tolerance: float = _ROUNDING) -> Mask:
@@ -31,46 +32,60 @@ def subtotals(values: Numbers, suspects: Sequence[int]) -> list[int]:
     """
     values = values[:, :: -(-values.shape[1] // _MOST_COLUMNS)]
     above = np.cumulative_sum(np.nan_to_num(values), axis=0, dtype=float, include_initial=True)
-    found, starts, covered = [], [0], 0
-    for place in suspects:
-        # A run starts after the last subtotal, or after a suspect that failed to be one.
-        tried = np.array(starts[:1] + starts[1:][-20:])
-        fitting = tried[adds_up(values[place], above[place] - above[tried]) & (tried < place)]
-        if len(fitting):
-            found.append(place)
-            covered += (place + 1 - fitting[0]) * (place - fitting[0] > 1)
-            starts = []
-        elif len(starts) > _PATIENCE and not found:
-            break
-        starts.append(place + 1)
-    return found if len(found) > 1 and covered > 0.7 * len(values) else []
+    runs: list[range] = []  # each ends with its subtotal
+    for count, place in enumerate(suspects):
+        if count == _PATIENCE and _covered(runs) < place / 2:
+            return []
+        # A run starts after a subtotal, or after a suspect that failed to be one.
+        after = [run[-1] for run in runs[-_STARTS:]] + [*suspects[max(count - _STARTS, 0) : count]]
+        starts = np.array([-1, *after]) + 1
+        starts = starts[adds_up(values[place], above[place] - above[starts])]
+        if len(starts):
+            run = range(starts.min(), place + 1)
+            while runs and runs[-1].stop > run.start:  # what it spans added up by chance
+                runs.pop()
+            runs.append(run)
+    # A run that touches no other is chance, and so is a copy that follows no subtotal.
+    stops, begins = {0, *(run.stop for run in runs)}, {run.start for run in runs if len(run) > 2}
+    runs = [run for run in runs if run.start in stops or (len(run) > 2 and run.stop in begins)]
+    found = len(runs) > 1 and _covered(runs) > 0.7 * len(values)
+    return [run[-1] for run in runs] if found else []
 
 
-def is_mean(row: Numbers, means: Numbers, deviations: Numbers) -> bool:
+def _covered(runs: list[range]) -> int:
+    """Count the rows in runs, but for a row and its copy, which prove nothing."""
+    return sum(len(run) for run in runs if len(run) > 2)
+
+
+def is_mean(row: Numbers, means: Numbers, ranges: Numbers) -> bool:
     """Tell whether a row is the mean, and not the round centre point of a designed experiment."""
-    varies = deviations > 0
-    close = np.abs(row - means)[varies] <= 0.02 * deviations[varies]
+    varies = ranges > 0
+    close = np.abs(row - means)[varies] <= 0.005 * ranges[varies]
     return bool(close.all() and np.count_nonzero(row[varies] % 0.5) >= 3)
 
 
-def is_heading(row: Numbers, others: Numbers, *, at_edge: bool) -> bool:
+def is_heading(row: Numbers, others: Numbers, *, at_edge: bool, is_far: bool) -> bool:
     """Tell whether a row holds years, codes or the like, by how little it resembles the others.
 
-    `at_edge` says that it is at the top or the bottom, where such rows usually stand.
+    `at_edge` says that it is at the top or the bottom, where such rows usually stand, and
+    `is_far` that chance would hardly put a row so far out in the fit.
     """
     usable = ~np.isnan(row) & (np.fmax.reduce(others) > np.fmin.reduce(others))
     row, others = row[usable], others[:, usable]
-    if len(row) < 2:
+    if np.count_nonzero(row) < 2:
         return False
-    apart = _apart(row, others)
+    apart = _apart(row, others) if is_far else 0
+    steps = np.diff(row)
+    if at_edge and apart > 1.5 and len(row) > 3 and np.allclose(steps, steps[0], rtol=0.05, atol=0):
+        return True  # evenly spaced, like wavelengths or doses
     if np.any(row % 1):
-        return at_edge and apart > 1.5
+        return False
     # Years are close to each other, and codes are few and small.
     alike = np.ptp(row) <= 0.05 * np.abs(row).max() or np.abs(row).max() <= max(9, len(row))
     among_fractions = np.mean(np.mean(others % 1 > 0, axis=0) > 0.7) >= 0.5
-    if at_edge:
-        return bool((alike and (among_fractions or apart > 0.25)) or apart > 1.5)
-    return bool(alike and apart > (0.5 if among_fractions else 1.5))
+    if at_edge and among_fractions:
+        return bool(alike or apart > 1.5)
+    return bool(alike and apart > (0.25 if at_edge else 0.5 if among_fractions else 1.5))
 
 
 def _apart(row: Numbers, others: Numbers) -> float:
@@ -79,9 +94,9 @@ def _apart(row: Numbers, others: Numbers) -> float:
     The scale is logarithmic, on which the largest of a heavy tail is close to the next.
     """
     sizes = np.where(others == 0, np.nan, np.abs(others))
-    unit = np.where(np.fmin.reduce(others) > 0, np.nanmin(sizes, 0) / 10, np.nanmedian(sizes, 0))
-    row, low, high = (
-        np.arcsinh(each / unit) for each in (row, np.fmin.reduce(others), np.fmax.reduce(others))
-    )
+    lowest, least = np.fmin.reduce(others), np.nanmin(sizes, axis=0)
+    # The scale is linear below this unit, so that it has room for zeros and negative values.
+    unit = np.select([lowest > 0, lowest == 0], [least / 10, least], np.nanmedian(sizes, axis=0))
+    row, low, high = (np.arcsinh(each / unit) for each in (row, lowest, np.fmax.reduce(others)))
     gaps = np.sort(np.maximum(row - high, low - row) / (high - low))
     return float(gaps[min(len(gaps) // 2, len(gaps) - 2)])

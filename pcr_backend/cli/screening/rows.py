@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import product, takewhile
 from typing import Literal
 
 import numpy as np
 from scipy.special import betaincinv
 
 from ... import Spectrum
-from ..reading.cells import Numbers
+from ..reading.cells import Mask, Numbers
 from ..reading.table import InputTable
 from . import evidence
 from .sample import RowSample
@@ -57,16 +59,19 @@ def flag_rows(sample: RowSample, fitted: Spectrum, table: InputTable) -> list[Fl
     ranked = np.argsort(-leverage)[:_MOST_NAMED]
 
     measured = [*range(len(table.columns.features)), *([] if table.target is None else [-1])]
-    values, sums = batch.values[:, measured].astype(np.float64), sample.sums[measured]
+    values, sums = batch.values[:, measured].astype(float, copy=False), sample.sums[measured]
     # Many subtotals own the first component together, while none of them stands out.
-    large = np.flatnonzero((leverage > limit) | (shares[:, 0] > np.median(shares[:, 0])))
-    kinds = _sums(values, sums, large, ranked[:3], sample) or _headings(
-        values, [place for place in ranked if leverage[place] > limit]
+    larger = (leverage > np.median(leverage)) | (shares[:, 0] > np.median(shares[:, 0]))
+    suspects = {place: leverage[place] > far for place in ranked if leverage[place] > limit}
+    kinds = (
+        _subtotals(values[: sample.n_first], [leverage > far, larger])
+        or _total(values, sums, ranked[:3])
+        or _headings(values, suspects)
     )
     last = np.flatnonzero(~np.isnan(scores[:, 0]))[-1:]
     if not kinds and len(last) and _is_mean(values, last[0], sums, sample.n_rows):
         kinds = {last[0]: "mean"}
-    kinds = kinds or {place: "outlier" for place in ranked if leverage[place] > far}
+    kinds = kinds or {place: "outlier" for place, is_far in suspects.items() if is_far}
     labels = table.text(batch, table.columns.labels[:2])
     return [
         FlaggedRow(
@@ -80,34 +85,44 @@ def flag_rows(sample: RowSample, fitted: Spectrum, table: InputTable) -> list[Fl
     ]
 
 
-def _sums(
-    values: Numbers, sums: Numbers, large: np.ndarray, farthest: np.ndarray, sample: RowSample
-) -> dict[int, Kind]:
-    """Find subtotals below or above their rows, or else one total of all the others."""
-    first, n = values[: sample.n_first], sample.n_first
-    suspects = large[large < n]
-    below = evidence.subtotals(first, suspects.tolist())
-    above = evidence.subtotals(first[::-1], (n - 1 - suspects[::-1]).tolist())
-    if below or above:
-        return dict.fromkeys(below or [n - 1 - place for place in above], "sum")
-    for place in farthest:
-        if evidence.adds_up(values[place], sums - values[place]):
-            return {place: "total" if np.isnan(values[place + 1 :]).all() else "sum"}
+def _subtotals(values: Numbers, suspects: list[Mask]) -> dict[int, Kind]:
+    """Find subtotals below or above their rows, starting from each set of suspects in turn."""
+    places = np.arange(len(values))
+    for marks, order in product(suspects, (places, places[::-1])):
+        if found := evidence.subtotals(values[order], np.flatnonzero(marks[order]).tolist()):
+            # The subtotal of a small group is no suspect, but it goes with the others.
+            found = max(found, evidence.subtotals(values[order], range(len(values))), key=len)
+            return dict.fromkeys(order[found].tolist(), "sum")
     return {}
 
 
-def _headings(values: Numbers, suspects: list[int]) -> dict[int, Kind]:
-    """Judge each suspect against the rows that are none, since two such rows hide each other."""
-    known = np.flatnonzero(~np.isnan(values).all(axis=1))
-    edges = {*known[:_EDGE], *known[-_EDGE:]}
-    found: dict[int, Kind] = {}
+def _total(values: Numbers, sums: Numbers, suspects: Iterable[int]) -> dict[int, Kind]:
+    """Find the total of all other rows. Only an exact one at the bottom is beyond doubt."""
     for place in suspects:
-        whole = not np.any(values[place] % 1 > 0)
-        if whole or place in edges:
+        row = values[place]
+        if evidence.adds_up(row, sums - row):
+            return {place: "total" if np.isnan(values[place + 1 :]).all() else "sum"}
+        # Published totals often include rows that were too small to print.
+        if len(values) >= 20 and evidence.adds_up(row, sums - row, 0.03):
+            return {place: "sum"}
+    return {}
+
+
+def _headings(values: Numbers, suspects: dict[int, bool]) -> dict[int, Kind]:
+    """Find rows of years or codes. `suspects` says of each whether it is far out."""
+    known = np.flatnonzero(~np.isnan(values).all(axis=1))
+    top, bottom = (
+        list(takewhile(suspects.__contains__, end[:_EDGE])) for end in (known, known[::-1])
+    )
+    found: dict[int, Kind] = {}
+    for place, is_far in suspects.items():
+        edge = top if place in top else bottom if place in bottom else []
+        if edge or not np.any(values[place] % 1 > 0):
+            # A row that is repeated, or stands beside another such row, would hide behind it.
             like = [each for each in suspects if np.array_equal(values[each], values[place], True)]
-            others = np.delete(values, [*like, *(edges.intersection(suspects))], axis=0)
+            others = np.delete(values, like + edge, axis=0)
             if len(others) >= _FEWEST_ROWS and evidence.is_heading(
-                values[place], others, at_edge=place in edges
+                values[place], others, at_edge=bool(edge), is_far=is_far or len(like) > 1
             ):
                 found[place] = "heading"
     return found
@@ -115,5 +130,5 @@ def _headings(values: Numbers, suspects: list[int]) -> dict[int, Kind]:
 
 def _is_mean(values: Numbers, place: int, sums: Numbers, n_rows: int) -> bool:
     counts = n_rows - np.isnan(values).sum(axis=0)
-    deviations = np.ma.masked_invalid(values).std(axis=0).filled(0)
-    return evidence.is_mean(values[place], sums / np.maximum(counts, 1), deviations)
+    spreads = np.fmax.reduce(values) - np.fmin.reduce(values)
+    return evidence.is_mean(values[place], sums / np.maximum(counts, 1), spreads)

@@ -9,6 +9,7 @@ from ..reading.table import Batch
 
 _FIRST_CELLS, _FIRST_ROWS = 500_000, 200
 _FARTHEST = 30
+_MOST_COLUMNS = 25  # on which distance is measured
 
 
 class RowSample:
@@ -43,12 +44,16 @@ class RowSample:
     def _farthest(self, batch: Batch) -> Batch:
         """Keep the last row, and those farthest from the first rows in their own deviations."""
         if self._ruler is None:
-            known = np.ma.masked_invalid(_joined(self._first).values.astype(np.float64))
+            known = np.ma.masked_invalid(self._first[0].values[:_FIRST_ROWS].astype(np.float64))
             variances = known.var(axis=0).filled(0)
             self._ruler = known.mean(axis=0).filled(0), 1 / np.where(variances, variances, np.inf)
         mean, weights = self._ruler
-        offsets = batch.values - mean
-        distances = np.nan_to_num(np.square(offsets, out=offsets) @ weights)
+        # A column at a time stays in the cache, and wakes no BLAS threads to compete with parsing.
+        distances = np.zeros(len(batch.rows))
+        for index in range(0, len(mean), -(-len(mean) // _MOST_COLUMNS)):
+            distances += np.fmax(
+                np.square(batch.values[:, index] - mean[index]) * weights[index], 0
+            )
         distances[-1] = np.inf
         keep = np.zeros(len(distances), dtype=bool)
         keep[np.argpartition(-distances, min(_FARTHEST, len(keep) - 1))[:_FARTHEST]] = True
