@@ -111,6 +111,9 @@ def test_formulas_without_values_are_named(pcr):
     name = workbook(Data=[[*NAMES, "sum"], *([*row, "=A2+B2"] for row in VALUES.tolist())])
     assert "formulas in E2, E3" in pcr.error(name)
     assert_clean(pcr(name, "--exclude", "sum"))
+    frame = pd.DataFrame(VALUES, columns=NAMES).assign(sum="=A2+B2")
+    frame.to_excel("zeros.xlsx", index=False, engine="xlsxwriter")
+    assert "formulas in E2, E3" in pcr.error("zeros.xlsx")
 
 
 def test_a_named_index_in_parquet_is_an_id(pcr):
@@ -144,6 +147,7 @@ def test_parquet_with_periods_json_uuids_and_time_zones(pcr):
     month, when, key, extra = read("scores.csv")[2][:4]
     assert (month, when[:10], key, extra) == ("2020-02", "2020-01-02", str(uuid.UUID(int=1)), "{}")
     # Without pandas, Arrow does not know the type of a period.
+    Path("pandas.py").write_text("raise ImportError")
     assert process("t.pq", "--scores", "alone.csv").stderr == b""
     assert [row[:4] for row in read("alone.csv")] == [row[:4] for row in read("scores.csv")]
 

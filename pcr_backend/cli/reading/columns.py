@@ -26,7 +26,7 @@ _LIKELY_ID_NAME = re.compile(
     r"(row|case|record|sample|subject|patient|participant|respondent|customer|user|student|item)"
     r"[ _.-]?(id|no|nr|num|number|code|#)?)\.?$"
 )
-_DATE_NAME = re.compile(r"(?i)(^|[ _.-])(date|datetime|timestamp)($|[ _.-])")
+_DATE_NAME = re.compile(r"(?i)(^|[ _.-])(date|datetime|timestamp)($|[ _.-])|^day$")
 _DATE = re.compile(r"\s*(\d{1,4}[-/.]\w{1,3}[-/.]\d{1,4}|\d{4}-\d\d$|\d\d?:\d\d)")
 _MONTH_OR_DAY = re.compile(r"(18|19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])?")
 _LABELS = ("id", "text", "date")

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import clevercsv
 import numpy as np
@@ -34,9 +34,11 @@ def read_delimited(path: Path, options: Options) -> FileReader:
     # One stray long row must not widen all the others.
     lengths = _cell_counts(start, delimiter)[0]
     width = int(max(*lengths[:MIN_HEAD_ROWS], np.quantile(lengths, 0.9)))
-    head = _parse(start, delimiter, width, [], 0).head()
-    missing = (*MISSING, *options.na)
-    spelling = spelling_of(head.words(), options.decimal, missing, european=delimiter == ";")
+    head = _as_text(start, delimiter, width).head()
+    cells, missing = head.words(), (*MISSING, *options.na)
+    spelling = spelling_of(cells, options.decimal, missing, european=delimiter == ";")
+    # Polars can be told one spelling of a gap for each column.
+    gap = max({*cells.ravel()} & {*missing} - {""}, default="NA")
 
     def blocks(width: int, numeric: Sequence[int]) -> Iterator[Block]:
         # Each column of each block has a fixed cost, so a wide file takes larger blocks.
@@ -45,12 +47,12 @@ def read_delimited(path: Path, options: Options) -> FileReader:
             data = _first_lines(lines)
             while data:
                 data = _single_spaced(standard(data, lines, delimiter, n_rows), delimiter)
-                # Polars takes 1.234 for a decimal even where the decimal mark is a comma.
-                typed = numeric if n_rows and spelling.decimal == "." else []
-                block = _parse(data, delimiter, width, typed, lines.progress)
+                typed = numeric if n_rows else []  # the first rows hold the titles and the header
+                bare = _as_numbers(data, delimiter, width, typed, spelling.decimal, gap)
+                block = bare or _as_text(data, delimiter, width)
                 if b'"' in data and options.odd_rows != "keep":
                     _refuse_swallowed_rows(block, delimiter, width, len(numeric), n_rows)
-                yield block
+                yield replace(block, progress=lines.progress)
                 n_rows += len(block)
                 data = lines.read(size)
 
@@ -59,29 +61,49 @@ def read_delimited(path: Path, options: Options) -> FileReader:
     return FileReader(head=head, blocks=blocks, spelling=spelling, notes=notes)
 
 
-def _parse(data: bytes, delimiter: str, width: int, typed: Sequence[int], progress: float) -> Block:
+def _as_numbers(
+    data: bytes, delimiter: str, width: int, numeric: Sequence[int], decimal: str, gap: str
+) -> Block | None:
+    """Parse rows in which the numeric columns hold only bare numbers and gaps, or return None."""
+    if not numeric or (decimal == "," and b"." in data):  # Polars would take 1.234 for a decimal
+        return None
+    typed = dict.fromkeys(map(str, numeric), pl.Float64())
+    gaps = dict.fromkeys(typed, gap) if gap.encode()[:1] in data else None
+    try:
+        frame = _parse(
+            data, delimiter, width, typed, null_values=gaps, decimal_comma=decimal == ","
+        )
+    except pl.exceptions.PolarsError:
+        return None
+    words = {int(column.name): column for column in frame.select(pl.col(pl.String))}
+    numbers = frame.with_columns(pl.lit(None, pl.Float64).alias(str(j)) for j in words).to_numpy()
+    # Only its text tells a row of gaps from a blank one.
+    has_bare_row = np.isnan(numbers[np.isnan(numbers[:, numeric[0]])]).all(axis=1).any()
+    return None if has_bare_row else Block(numbers, words)
+
+
+def _as_text(data: bytes, delimiter: str, width: int) -> Block:
+    lengths, reaches = _cell_counts(data, delimiter)
+    frame = _parse(data, delimiter, width, {}, extra_columns="ignore", truncate_ragged_lines=True)
+    words = dict(enumerate(frame)) | {width: pl.Series(np.where(reaches > width, "...", ""))}
+    return Block(np.broadcast_to(np.nan, frame.shape), words, lengths=lengths)
+
+
+def _parse(
+    data: bytes, delimiter: str, width: int, types: dict[str, Any], **options: Any
+) -> pl.DataFrame:
     """Split rows into `width` columns, and one more that is filled where a row is too long."""
-    as_text = dict.fromkeys(map(str, range(width + 1)), pl.String())
     # Polars would take a first cell such as x^2 for the start of compressed data.
     spacer = b"\n" * data.startswith(b"x")
-    read = partial(
-        pl.read_csv,
+    return pl.read_csv(
         spacer + data,
         skip_lines=len(spacer),
         has_header=False,
         separator=delimiter,
+        schema=dict.fromkeys(map(str, range(width + 1)), pl.String()) | types,
         missing_columns="insert",
+        **options,
     )
-    if typed:
-        with suppress(pl.exceptions.PolarsError):  # some cell is not a bare number
-            frame = read(schema=as_text | dict.fromkeys(map(str, typed), pl.Float64()))
-            words = {int(column.name): column for column in frame.select(pl.col(pl.String))}
-            numbers = frame.with_columns(pl.lit(None, pl.Float64).alias(str(j)) for j in words)
-            return Block(numbers.to_numpy(), words, progress)
-    lengths, reaches = _cell_counts(data, delimiter)
-    frame = read(schema=as_text, extra_columns="ignore", truncate_ragged_lines=True)
-    words = dict(enumerate(frame)) | {width: pl.Series(np.where(reaches > width, "...", ""))}
-    return Block(np.broadcast_to(np.nan, frame.shape), words, progress, lengths)
 
 
 def _cell_counts(data: bytes, delimiter: str) -> list[NDArray[np.intp]]:

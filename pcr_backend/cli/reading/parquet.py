@@ -17,12 +17,13 @@ from .source import Block, FileReader, block_rows, head_rows
 
 # Pandas counts periods from 1970, as NumPy counts these units.
 _PERIODS = {"Y": "Y", "A": "Y", "Q": "3M", "M": "M", "D": "D", "h": "h", "min": "m", "s": "s"}
+_FORMAT = dataset.ParquetFileFormat(pre_buffer=False)
 _PRECISIONS = {pa.float16(): np.float16, pa.float32(): np.float32}
 
 
 def read_parquet(path: Path, options: Options) -> FileReader:
     try:
-        files = dataset.dataset(path.resolve(), partitioning="hive")
+        files = dataset.dataset(path.resolve(), format=_FORMAT, partitioning="hive")
         total, fields = files.count_rows(), list(files.schema)
     except pa.ArrowException as error:
         kind = "a directory of Parquet files" if path.is_dir() else "a readable Parquet file"
@@ -46,25 +47,25 @@ def read_parquet(path: Path, options: Options) -> FileReader:
 
     def blocks(width: int, numeric: Sequence[int]) -> Iterator[Block]:
         done = 0
-        ahead = {"batch_readahead": 1, "fragment_readahead": 1}
-        for rows in files.to_batches(batch_size=block_rows(width), **ahead):
-            done += len(rows)
-            if len(rows):
-                yield block(rows, numeric, done / total)
+        # Given all the files at once, Arrow reads far ahead of what has been used.
+        for file in files.get_fragments():
+            for group in file.split_by_row_group():
+                for rows in group.to_batches(files.schema, batch_size=block_rows(width)):
+                    done += len(rows)
+                    yield block(rows, numeric, done / total)
 
-    head = block(files.head(head_rows(len(fields))), stored, 0)
+    first = files.head(
+        head_rows(len(fields)), batch_size=2000, batch_readahead=0, fragment_readahead=0
+    )
+    head = block(first, stored, 0)
     return FileReader(
         head=head,
         blocks=blocks,
         spelling=spelling_of(head.words(), options.decimal, (*MISSING, *options.na)),
         names=files.schema.names,
         declared=declared,
-        precisions={j: _PRECISIONS[fields[j].type] for j in stored if _is_narrow(fields[j])},
+        precisions={j: _PRECISIONS.get(fields[j].type, np.float64) for j in stored},
     )
-
-
-def _is_narrow(field: pa.Field) -> bool:
-    return field.type in _PRECISIONS
 
 
 def _holds_numbers(field: pa.Field) -> bool:

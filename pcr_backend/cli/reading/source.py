@@ -109,7 +109,7 @@ class FileReader:
     names: list[str] | None = None
     #: The columns that the file itself declares to be an "id", a "date" or "text".
     declared: Mapping[int, str] = field(default_factory=dict)
-    #: The type of each column that is stored in less than double precision.
+    #: The floating type in which each column is stored, where the format says.
     precisions: Mapping[int, DTypeLike] = field(default_factory=dict)
     notes: Sequence[str] = ()
 

@@ -153,7 +153,9 @@ class InputTable:
                 return batch
             cells = self.text(batch, [index])[:, 0]
             parts.append(indicators.encode(cells, levels))
-            unseen = np.flatnonzero(np.isnan(parts[-1][:, 0]) & ~np.isnan(batch.values).any(axis=1))
+            # A row without any of its measurements, such as a footnote, is not scored anyway.
+            scored = ~np.isnan(batch.values).all(axis=1) | (not self.columns.numeric)
+            unseen = np.flatnonzero(np.isnan(parts[-1][:, 0]) & scored)
             if self._options.model and len(unseen):
                 row, cell = batch.rows[unseen[0]], cells[unseen[0]]
                 raise complaints.unseen_level(row, self.head.names[index], cell, levels)

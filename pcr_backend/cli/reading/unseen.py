@@ -12,9 +12,7 @@ from ..wording import listing, rows_named
 
 _HIDDEN_ROW = re.compile(rb'<row\b(?=[^>]*\bhidden="(?:1|true)")[^>]*\br="(\d+)"')
 # A formula that gives empty text has the type "str".
-_BARE_FORMULA = re.compile(
-    rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f\b[^<]*+(?:</f>)?(?:<v ?/>|<v></v>)?</c>'
-)
+_FORMULA = re.compile(rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f\b[^<]*+(?:</f>)?(?:<v>([^<]*))?')
 
 
 def unseen_in_sheet(path: Path, sheet: str, options: Options) -> list[str]:
@@ -28,15 +26,22 @@ def unseen_in_sheet(path: Path, sheet: str, options: Options) -> list[str]:
             f"The sheet hides {rows_named(hidden)}. Hidden rows are read like the others: "
             "leave them out with --skip-rows."
         )
-    if cells := [cell.decode() for cell in _BARE_FORMULA.findall(xml)]:
+    if cells := _uncomputed(xml):
         notes.append(
-            f"The formulas in {listing(cells, 4)} have no stored values, and count as gaps. "
+            f"The formulas in {listing(cells, 4)} have no stored values, and read as gaps or 0. "
             "Open the workbook in a spreadsheet program and save it, to compute them."
         )
         n_rows = len({re.sub(r"\D", "", cell) for cell in cells})
         if 2 * n_rows > xml.count(b"<row ") and not (options.columns or options.exclude):
             raise ValueError(f"{notes[-1]} Or leave their columns out with --exclude.")
     return notes
+
+
+def _uncomputed(xml: bytes) -> list[str]:
+    """Return the cells whose formulas have no value. Some programs store 0 for all of them."""
+    formulas = _FORMULA.findall(xml)
+    all_zero = all(value == b"0" for _, value in formulas)
+    return [cell.decode() for cell, value in formulas if all_zero or not value]
 
 
 def _sheet_xml(path: Path, sheet: str) -> bytes:
