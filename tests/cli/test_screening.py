@@ -91,6 +91,13 @@ def test_heavy_tails_and_small_counts_do_not_stop_the_run(pcr, seed):
         assert_clean(pcr(write(records(values))), values)
 
 
+def test_the_base_period_of_an_index_is_data(pcr):
+    steps = np.random.default_rng(0).normal(0.02, 0.03, (60, 4))
+    values = np.round(100 * np.exp(steps.cumsum(axis=0) - steps[0]), 2)
+    values[1:] += 12
+    assert_clean(pcr(write(records(values))), values)
+
+
 def test_a_label_alone_makes_no_total(pcr):
     rows = records()
     rows[9][0], rows[60][0] = "Total", "Average"

@@ -81,10 +81,16 @@ def is_heading(row: Numbers, others: Numbers, *, at_edge: bool, is_far: bool) ->
     if np.any(row % 1):
         return False
     # Years are close to each other, and codes are few and small.
-    alike = np.ptp(row) <= 0.05 * np.abs(row).max() or np.abs(row).max() <= max(9, len(row))
+    close = np.ptp(row) <= 0.05 * np.abs(row).max()
+    alike = close or np.abs(row).max() <= max(9, len(row))
     among_fractions = np.mean(np.mean(others % 1 > 0, axis=0) > 0.7) >= 0.5
-    if at_edge and among_fractions:
-        return bool(alike or apart > 1.5)
+    # Price indices, which all start at 100, are data.
+    if at_edge and np.ptp(row) > 0:
+        usual = np.nanmedian(others, axis=0)
+        if close and is_far and len(row) > 2 and np.ptp(usual) > np.abs(usual).max() / 2:
+            return True  # although the columns are of different sizes
+        if among_fractions:
+            return bool(alike or apart > 1.5)
     return bool(alike and apart > (0.25 if at_edge else 0.5 if among_fractions else 1.5))
 
 
