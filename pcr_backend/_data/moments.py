@@ -1,5 +1,6 @@
 """Count, mean and centred scatter: everything that PCA needs from the rows, and it merges."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from math import prod
@@ -155,6 +156,34 @@ class Moments:
             min(a.eps, b.eps),  # as if the rows had been joined, in the wider dtype
             a.unit,
             weight,
+        )
+
+    def can_spare(self, parts: Sequence["Moments"]) -> bool:
+        """Whether `without` these rows would keep most of each column's scatter, and its digits."""
+        whole, taken = self.on_host, [part.on_host for part in parts]
+        if whole.unit is not None or whole.weight is not None:
+            return False
+        gaps = ((x.origin - whole.origin) + (x.offset - whole.offset) for x in taken)
+        lost = sum(x.squares + x.count * gap * gap for x, gap in zip(taken, gaps, strict=True))
+        return 3 * sum(x.count for x in taken) <= whole.count and bool(
+            np.all(2 * lost <= whole.squares)
+        )
+
+    def without(self, part: "Moments | None") -> "Moments":
+        """Undo the merge of some rows that these moments `can_spare`."""
+        if part is None:
+            return self
+        count, gap = (
+            self.count - part.count,
+            (part.origin - self.origin) + (part.offset - self.offset),
+        )
+        scatter = self.backend.plus_outer(
+            self.scatter, gap, -gap * (part.count * self.count / count)
+        )
+        scatter -= part.scatter
+        offset = self.offset - gap * (part.count / count)
+        return replace(
+            self, count=count, rows=self.rows - part.rows, offset=offset, scatter=scatter
         )
 
     def _least_unit(self) -> Array:

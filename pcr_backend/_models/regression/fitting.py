@@ -78,7 +78,7 @@ def fit_rows(
                 unfilled = Problem(given.unfilled, problem.y)
                 return imputed_errors(unfilled, folds, plan.scale, fitter, flipping, keep)
             by_fold = None if held is None else [[each] if each else [] for each in held]
-            options = rows, folds, flipping, whole.moments_sufficed, keep
+            options = rows, folds, flipping, whole.moments_sufficed, keep, False, joint
             return Validation(
                 backend, rows.x.shape[1], plan.scale, fitter, by_fold, *options
             ).errors()
@@ -96,14 +96,22 @@ def fit_moments(fold_moments: FoldMoments, plan: Plan) -> Regression:
     if not fold_moments.parts:
         raise ValueError("A regression needs at least 2 rows, but there are 0 samples.")
     backend, xp, p = fold_moments.backend, fold_moments.backend.xp, fold_moments.p
-    training = Training.of(totals([fold_moments.parts])[0], None, p, plan.scale)
+    joint = totals([fold_moments.parts])[0]
+    training = Training.of(joint, None, p, plan.scale)
     spread = xp.where(training.targets.varies, training.targets.deviation, 0.0)
     check_target_sizes(backend.to_numpy(xp.maximum(xp.abs(training.targets.mean), spread)))
 
     def evidence(whole: _Whole, flipping: Flips | None) -> Evidence:
         def validate(keep: Keeper | None) -> Errors:
             return Validation(
-                backend, p, plan.scale, whole.fitter, by_fold, keep=keep, forward=forward
+                backend,
+                p,
+                plan.scale,
+                whole.fitter,
+                by_fold,
+                keep=keep,
+                forward=forward,
+                whole=joint,
             ).errors()
 
         return Evidence(validate, training.scaling, training.targets, held=by_fold, forward=forward)

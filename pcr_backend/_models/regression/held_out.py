@@ -3,8 +3,9 @@
 A model is a mixture of the path's counts, given as how much of each component's slope it keeps.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 
 import numpy as np
 
@@ -19,6 +20,8 @@ from .problem import Problem, Which
 
 _WORST = 5  # rows that are kept by name
 _RUNS = 64  # of consecutive rows, about as many as a stream has blocks
+_WORTH_SHARING = 1 << 20  # cells
+_NEAR = 1000  # standard deviations. A mean within that costs a float64 product three digits.
 _MOST_SORTED = 1 << 16  # residuals, of which the quantiles are taken
 
 
@@ -136,30 +139,35 @@ def predictions_of(
     backend, (n, p) = problem.x.backend, problem.x.shape
     nearest, rest = (each[None, :] for each in scaling.centring("float64"))
     # Where the mean is near zero, it comes off after the product, which saves a copy of the rows.
-    near = bool(scaling.on_host.is_near_zero.all()) and not problem.x.outruns_float64
+    local = scaling.on_host
+    near = bool(np.all(np.abs(local.mean) <= _NEAR * local.deviation) and local.all_vary)
     rest = nearest + rest if near else rest
-    places: list[Which] = []
-    parts = []
+    pieces: list[tuple[Which, Table | None, Array, Array]] = []
     for model in models:
         biases = model.intercepts - rest @ model.coefficients
         for at, number in enumerate(model.numbers):
-            test, coefficients = folds[number].test, model.coefficients[at, ...]
-            cuts = problem.cuts(test, max(backend.block_rows(p, "float64"), 256))
-            pairs = ((cut, problem.x.rows(cut)) for cut in cuts)
-            for cut, rows in pairs if model.filled is None else [(test, model.filled)]:
-                shift, bias = None if near else nearest, biases[at, ...]
-                if rows.storage.is_dense:  # with no check, which would wait for the device
-                    block = (
-                        backend.put(rows.data)
-                        if near
-                        else backend.shifted(rows.data, shift, "float64")
-                    )
-                    parts.append(block @ coefficients + bias)
-                else:
-                    parts.append(rows.storage.project(shift, coefficients, bias, "float64")[0])
-                places.append(cut)
-    rows_held = [np.arange(*at.indices(n)) if isinstance(at, slice) else at for at in places]
-    return np.concat(rows_held), backend.xp.concat(parts)
+            test, own = folds[number].test, (model.coefficients[at, ...], biases[at, ...])
+            cuts = (
+                [test]
+                if model.filled
+                else problem.cuts(test, max(backend.block_rows(p, "float64"), 256))
+            )
+            pieces += [(cut, model.filled, *own) for cut in cuts]
+
+    def predict(cut: Which, filled: Table | None, coefficients: Array, bias: Array) -> Array:
+        rows = filled or problem.x.rows(cut)
+        if not rows.storage.is_dense:
+            return rows.storage.project(None if near else nearest, coefficients, bias, "float64")[0]
+        # The rows were checked, and to check the result would wait for the device.
+        block = backend.put(rows.data) if near else backend.shifted(rows.data, nearest, "float64")
+        return block @ coefficients + bias
+
+    def work(share: Iterable[tuple[Which, Table | None, Array, Array]]) -> list[Array]:
+        return [predict(*piece) for piece in share]
+
+    shares = backend.share(work, pieces) if n * p > _WORTH_SHARING else [work(pieces)]
+    places = (np.arange(*at.indices(n)) if isinstance(at, slice) else at for at, *_ in pieces)
+    return np.concat(list(places)), backend.xp.concat(list(chain(*shares)))
 
 
 def by_row(rows: np.ndarray, predictions: np.ndarray, n: int) -> np.ndarray:

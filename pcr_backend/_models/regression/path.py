@@ -183,6 +183,10 @@ class PathFitter(Protocol):
     """
 
     @property
+    def matrices(self) -> int:
+        """How many p x p matrices the fit of one fold works on."""
+
+    @property
     def stacks_rows(self) -> bool:
         """Whether `fit_stack` also takes a stack of wide tables, which have no moments."""
 
@@ -200,7 +204,7 @@ class PrincipalComponents:
     #: The rank of all the rows, if units or exact collinearity are all that make them
     #: ill-conditioned. The careful route then gives a fold accurate slopes from its moments.
     clear_rank: int | None = None
-    stacks_rows = False
+    stacks_rows, matrices = False, 5
 
     def fit(self, training: Training) -> RegressionPath:
         limit = self.max_components

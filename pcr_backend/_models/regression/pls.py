@@ -26,6 +26,7 @@ _CONVERGED = 1e-26  # the share of the targets' variance that a component must e
 # A score that is this much smaller than its terms has lost as many digits in the cross products.
 _CANCELLED = 1e-6
 _VANISHED = 1e-20  # a squared weight that is left only by rounding, once the rank is reached
+_FEWEST_STACKED = 4  # folds of a wide table that are solved at once, for that to be the quicker
 _HELD_CELLS = 1 << 23  # of a wide table that is centred once, and not again for each component
 
 
@@ -34,7 +35,7 @@ class PartialLeastSquares:
     """The `PathFitter` of partial least squares."""
 
     max_components: int
-    stacks_rows = True
+    stacks_rows, matrices = True, 1
 
     def fit(self, training: Training) -> RegressionPath:
         return self.fit_whole(training, signed=False)[0]
@@ -59,7 +60,8 @@ class PartialLeastSquares:
         assert training.problem is not None
         table, length = training.problem.x, self._length(training.scaling)
         if _is_held(table):
-            return length <= max(table.shape[-2] // 8, _CHECK_EVERY)
+            stacks = table.backend.block_rows(prod(table.shape), "float64") >= _FEWEST_STACKED
+            return stacks or length <= table.shape[-2] // 8
         return length <= table.storage.affordable_passes() or not fits(table, table.shape[-2])
 
     def _by_products(self, training: Training) -> tuple[RegressionPath, Extent]:

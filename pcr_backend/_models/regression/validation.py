@@ -14,7 +14,7 @@ import numpy as np
 
 from pcr_kernels import Array, Backend, Stage, spans
 
-from ..._data.moments import Moments, matrix_bytes
+from ..._data.moments import Moments
 from ..._data.table import EPS64
 from .errors import Errors, Flips, Keeper, from_moments, from_rows
 from .folds import Fold, forward_tests, is_partition
@@ -46,6 +46,7 @@ class Validation:
     stackable: bool = True  # False where it is known that the folds will need their rows
     keep: Keeper | None = None
     forward: bool = False  # whether each of the `held` parts is predicted from the earlier alone
+    whole: Moments | None = None  # of all the `held` parts, if that is at hand
 
     def errors(self) -> Errors:
         def work(share: Iterable[_Group]) -> list[Errors]:
@@ -77,7 +78,9 @@ class Validation:
                 n = self.problem.x.shape[0]  # whose rows float64 holds, once they are dense
                 size = min(max(self.backend.block_rows(n * self.p, "float64"), 1), KEPT_FOLDS)
         elif self.stackable:
-            size = min(max(self.backend.block_bytes // matrix_bytes((), self.p), 1), KEPT_FOLDS)
+            size = min(
+                self.backend.block_rows(self.fitter.matrices * self.p**2, "float64"), KEPT_FOLDS
+            )
         numbers = [i for i, fold in enumerate(self.folds if held is None else held) if fold]
         if self.forward:
             tests = forward_tests(len(numbers))
@@ -85,6 +88,11 @@ class Validation:
         groups = [numbers[cut] for cut in spans(len(numbers), size)]
         if not self._partition:
             return ((group, None) for group in groups)
+        # On a device, the look at each part would be a wait.
+        whole = self.whole if held and len(groups) > 2 and self.backend.is_host else None
+        parts = ([part for i in group for part in (held or ())[i]] for group in groups)
+        if whole is not None and all(map(whole.can_spare, parts)):
+            return ((group, whole.without(self._together(group))) for group in groups)
         return _leave_out(None, groups, self._together)
 
     def _together(self, numbers: list[int]) -> Moments | None:
@@ -235,7 +243,7 @@ def _leave_out(
 ) -> Iterator[_Group]:
     """Yield each group of folds with the merged moments of all the other groups.
 
-    Nothing is subtracted from a grand total: an outlier in the fold would leave only rounding.
+    Nothing is subtracted from the total, so this serves where a fold holds most of some column.
     """
     if len(groups) == 1:
         yield groups[0], outside
