@@ -138,8 +138,13 @@ class Explainable(
         bounds = output.backend.xp.stack([middle - margin, middle + margin], axis=-1)
         return bounds[..., 0, :] if self._state.source.y_is_1d else bounds
 
-    def summary(self) -> Summary:
+    def summary(self, *, row_names: Any = None) -> Summary:
         """Return the error, the coefficients with their standard errors, and the worst rows.
+
+        Parameters
+        ----------
+        row_names : sequence of n labels, optional
+            What its text calls the fitted rows. By default their numbers, from 0.
 
         Returns
         -------
@@ -167,7 +172,7 @@ class Explainable(
         columns = f"{p:,} {'scaled' if model.scaling.scale else 'unscaled'} column{'s' * (p > 1)}"
         title = f"{type(self).__name__} of {self.n_samples_:,.0f} rows on {columns}: {kept}"
         with model.scaling.backend.guard():
-            return summarize(model, title, features, targets)
+            return summarize(model, title, features, targets, row_names)
 
     def plot(
         self,
@@ -178,6 +183,7 @@ class Explainable(
         y: Any = None,
         groups: Any = None,
         components: Sequence[int] | None = None,
+        row_names: Any = None,
     ) -> Any:
         """Draw the cross-validated curve, or another view of the model. This needs matplotlib.
 
@@ -196,6 +202,8 @@ class Explainable(
         groups : sequence of n labels or numbers, optional
         components : pair of int, optional
             These two, and the last three kinds, are as in `PCA.plot`.
+        row_names : sequence of n labels, optional
+            For the worst predictions. By default the rows' numbers, from 0.
 
         Returns
         -------
@@ -213,7 +221,7 @@ class Explainable(
         if kind == "curve":
             return self._plot_curve(ax)
         if kind == "predictions":
-            return self._plot_predictions(ax, X, y)
+            return self._plot_predictions(ax, X, y, row_names)
         if kind == "coefficients":
             return self._plot_coefficients(ax)
         return self._plot_components(ax, kind, X, groups, components)
@@ -231,7 +239,7 @@ class Explainable(
             measure, host.put(values), host.put(se), curve.choices, model.k, ax, weights=weights
         )
 
-    def _plot_predictions(self, ax: Any, X: Any, y: Any) -> Any:
+    def _plot_predictions(self, ax: Any, X: Any, y: Any, row_names: Any) -> Any:
         from .._plots import plot_predictions
 
         if y is None:
@@ -239,9 +247,13 @@ class Explainable(
         measured, names = host.put(self._targets(y).data), self._state.source.y_names
         if X is None:
             held_out, measure = host.put(self.cv_predictions_), "Predicted when held out"
-            return plot_predictions(measured, held_out, target_names=names, measure=measure, ax=ax)
+            return plot_predictions(
+                measured, held_out, target_names=names, row_names=row_names, measure=measure, ax=ax
+            )
         predicted, (low, high) = host.put(self.predict(X)), map(host.put, self.predict_interval(X))
-        return plot_predictions(measured, predicted, (low, high), target_names=names, ax=ax)
+        return plot_predictions(
+            measured, predicted, (low, high), target_names=names, row_names=row_names, ax=ax
+        )
 
     def _plot_coefficients(self, ax: Any) -> Any:
         from .._plots import is_spectrum, plot_coefficients

@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 from textwrap import fill
+from typing import Any
 
 import numpy as np
 from scipy.special import stdtrit
 
 from pcr_kernels import host
 
-from .._models.regression.cautions import cautions
+from .._models.regression.cautions import called, cautions
 from .._models.regression.intervals import cross_validated_rmse
 from .._models.regression.model import Regression
 
@@ -36,6 +37,7 @@ class Summary:
         The last two are NaN where no folds were run.
     worst_rows, worst_shares : arrays of shape (m,)
         The rows, from 0, with the most of the held-out squared error. A stream has none.
+    worst_names : tuple of str
     worst_residuals : array of shape (m, targets)
     notes : tuple of str
 
@@ -60,6 +62,7 @@ class Summary:
     cv_r2: np.ndarray
     worst_rows: np.ndarray
     worst_shares: np.ndarray
+    worst_names: tuple[str, ...]
     worst_residuals: np.ndarray
     notes: tuple[str, ...]
 
@@ -69,11 +72,11 @@ class Summary:
             bar = stdtrit(self.coef_dof, 0.975)
             parts[-1] += f"\nA coefficient of 0 gives a t beyond ±{bar:.1f} one time in twenty."
         if len(self.worst_rows):
-            worst = zip(self.worst_rows, self.worst_shares, self.worst_residuals, strict=True)
-            rows = [[str(row), f"{share:.1%}", *map(_number, own)] for row, share, own in worst]
+            worst = zip(self.worst_names, self.worst_shares, self.worst_residuals, strict=True)
+            rows = [[row, f"{share:.1%}", *map(_number, own)] for row, share, own in worst]
             heads = [f"residual of {name}" for name in self.targets]
             table = _table(["row", "share", *(heads if heads[1:] else ["residual"])], rows)
-            parts.append(f"Largest held-out errors (rows count from 0)\n{table}")
+            parts.append(f"Largest held-out errors\n{table}")
         return "\n\n".join([*parts, *(fill(f"Note: {note}", 100) for note in self.notes)])
 
     def _target(self, at: int) -> str:
@@ -100,7 +103,11 @@ class Summary:
 
 
 def summarize(
-    model: Regression, title: str, features: tuple[str, ...], targets: tuple[str, ...]
+    model: Regression,
+    title: str,
+    features: tuple[str, ...],
+    targets: tuple[str, ...],
+    row_names: Any,
 ) -> Summary:
     x, y, held_out = model.scaling.on_host, model.path.targets.on_host, model.held_out
     coef, variances = host.put(model.coefficients()), host.put(model.path.variances)
@@ -108,7 +115,7 @@ def summarize(
     used = slice(len(mixture))
     explained = (mixture * (2 - mixture) * variances[used]) @ slopes[used] ** 2
     train = (y.variances - explained).clip(min=0) * (n - 1) / n
-    rmse, notes = cross_validated_rmse(model), cautions(model)
+    rmse, notes = cross_validated_rmse(model), cautions(model, row_names)
     r2 = np.full(len(targets), np.nan)
     if model.curve is None:
         notes += ("No folds were run. To see the held-out error, let cross-validation choose k.",)
@@ -148,6 +155,7 @@ def summarize(
         cv_r2=r2,
         worst_rows=rows.copy(),
         worst_shares=shares.copy(),
+        worst_names=tuple(called(rows, row_names)),
         worst_residuals=residuals.copy(),
         notes=notes,
     )

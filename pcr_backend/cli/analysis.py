@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
+from copy import copy
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .. import Report, Spectrum, retain
+from .. import Report, retain
 from ..rules import Rule, Variance, resolve
 from . import target
-from .fitting import fit_table
+from .components import Columns, Components, describe_rotation
+from .fitting import Fit, fit_table
 from .options import CV_RULES, Options, in_command_terms
+from .page import write_page
 from .reading.cells import Numbers
-from .reading.table import InputTable
-from .results import component_names, draw, write_loadings, write_scores
+from .results import draw, write_coefficients, write_features, write_scores
 from .transcript import Transcript
 from .wording import listing, plural
 
 if TYPE_CHECKING:
-    from .. import PCR
+    from .. import PCA, PCR, PLS
 
 
 def analyse(
@@ -28,32 +30,34 @@ def analyse(
     choice = _read_choice(options)
     whole = options.target or options.missing == "impute" or getattr(choice, "needs_rows", False)
     fit = fit_table(options, scratch, whole=bool(whole))
-    table, gathered, values, fitted = fit.table, fit.gathered, fit.values, fit.spectrum
-    transcript.add_table(table)
+    transcript.add_table(fit.table)
     if options.n_samples is None:
-        transcript.add_gaps(gathered)
+        transcript.add_gaps(fit.gathered)
     transcript.add_flagged(fit.flagged)
 
     rule = choice if isinstance(choice, Rule) else None
-    report = retain(fitted, recommend=rule, row_names=gathered.numbers)
-    k = _describe(report, choice, table.features, transcript)
-    regression = None
-    if options.target is not None:
-        assert values is not None
-        regression = target.fit(table.named(values), values[:, -1], gathered.groups, options)
+    report = retain(fit.spectrum, recommend=rule, row_names=fit.gathered.numbers)
+    k, regression = _record(report, choice, fit.table.features, transcript), None
+    if options.target is None:
+        _describe(report, choice, transcript)
+    else:
+        asked = None if choice is None else k or _instead_of_none(report, transcript)
+        regression = target.regress(fit, options, asked)
+        k = regression.n_components_
         if choice is None:
-            k, transcript.fields["rule"] = regression.n_components_, regression.n_components
-        target.describe(regression, report, k, table, transcript)
+            transcript.fields |= {"rule": regression.n_components, "confidence": None}
+        summary = target.describe(regression, report, fit, options, transcript)
+        if "coefficients" in drafts:
+            write_coefficients(drafts["coefficients"], summary)
+        regression.set_params(missing=fit.table.gap_policy)
     transcript.fields["n_components"] = k
 
     if "plot" in drafts:
         draw(drafts["plot"], report, regression)
-    if drafts.keys() - {"plot"}:
-        if regression is not None and k != regression.n_components_:
-            regression.set_n_components(k or _instead_of_none(report, transcript))
-        if k == 0:  # the files need at least one component
-            k = 1 if regression is not None else _instead_of_none(report, transcript)
-        _write(drafts, table, fitted, k, regression, options)
+    if options.rotate or drafts.keys() - {"plot", "coefficients"}:
+        # The files need at least one component.
+        k = k or (1 if regression is not None else _instead_of_none(report, transcript))
+        _write(drafts, fit, report, k, regression, options, transcript)
 
 
 def _read_choice(options: Options) -> int | Rule | None:
@@ -68,15 +72,14 @@ def _read_choice(options: Options) -> int | Rule | None:
     return Variance(count) if isinstance(count, float) else count
 
 
-def _describe(
+def _record(
     report: Report, choice: int | Rule | None, names: list[str], transcript: Transcript
 ) -> int:
-    """Add the report to the transcript, and return the count to keep."""
+    """Add the report's figures to the transcript's fields, and return the count to keep."""
     fitted = report.spectrum
     constant = np.array(names)[fitted.constant_features].tolist()
     if constant:
         transcript.note(f"Constant, and so without weight in any component: {listing(constant)}.")
-    transcript.say("", in_command_terms(str(report)))
     transcript.fields |= {
         "n_samples": fitted.n_samples,
         "matrix": fitted.matrix,
@@ -87,16 +90,23 @@ def _describe(
         "rule": report.recommendation.rule,
         "confidence": report.recommendation.confidence,
     }
-    for message in (*report.warnings, *report.caveats):
-        transcript.note(message)
     if not isinstance(choice, int):
         return report.n_components and report.recommendation.n_kept
-    share = fitted.variance_kept(choice)
-    transcript.say(
-        f"Kept, as asked: {plural(choice, 'component')}, with {share:.0%} of the variance."
-    )
+    fitted.variance_kept(choice)  # which refuses more than there are
     transcript.fields["rule"] = None
     return choice
+
+
+def _describe(report: Report, choice: int | Rule | None, transcript: Transcript) -> None:
+    text = in_command_terms(str(report))
+    transcript.answer(" ".join(text.partition("\n\n")[0].split()), text)
+    for message in (*report.warnings, *report.caveats):
+        transcript.note(message)
+    if isinstance(choice, int):
+        share = report.spectrum.variance_kept(choice)
+        transcript.answer(
+            f"Kept, as asked: {plural(choice, 'component')}, with {share:.0%} of the variance."
+        )
 
 
 def _instead_of_none(report: Report, transcript: Transcript) -> int:
@@ -110,29 +120,47 @@ def _instead_of_none(report: Report, transcript: Transcript) -> int:
 
 def _write(
     drafts: dict[str, Path],
-    table: InputTable,
-    fitted: Spectrum,
+    fit: Fit,
+    report: Report,
     k: int,
-    regression: PCR | None,
+    regression: PCR | PLS | None,
     options: Options,
+    transcript: Transcript,
 ) -> None:
-    missing = table.gap_policy
-    if regression is not None:
-        regression.set_params(missing=missing)
+    table, rotation = fit.table, options.rotate and fit.spectrum.rotate(k, options.rotate)
+    if rotation:
+        describe_rotation(rotation, table.features, transcript)
+    if options.pls and regression is not None:
+        components = Components.of_pls(fit, copy(regression).set_n_components(k))
+    else:
+        components = Components.principal(fit, k, rotation, options)
     if "loadings" in drafts:
-        write_loadings(drafts["loadings"], table, fitted, k)
+        write_features(drafts["loadings"], table.features, components.loadings)
+
+    def columns(values: Numbers) -> Columns:
+        predicted = {"predicted": regression.predict(table.named(values))} if regression else {}
+        return components.scores(values) | predicted
+
     if "scores" in drafts:
+        write_scores(drafts["scores"], table, table.batches("Scoring"), columns)
+    if not drafts.keys() & {"save", "html"}:
+        return
+    model = regression or (None if options.n_samples else _as_model(fit, k, options))
+    if "html" in drafts:
+        write_page(drafts["html"], fit, report, model, components, options, transcript)
+    if "save" in drafts and model is not None:
+        from .. import save
 
-        def score(values: Numbers) -> Numbers:
-            rows = table.named(values)
-            scores = fitted.scores(rows, k, missing=missing, device=options.device)
-            predicted = [] if regression is None else [regression.predict(rows)]
-            return np.column_stack([scores, *predicted])
-
-        names = component_names(k) + ([] if regression is None else ["predicted"])
-        write_scores(drafts["scores"], table, table.batches("Scoring"), names, score)
-    if "save" in drafts:
-        from .. import PCA, save
-
-        model = PCA.from_spectrum(fitted, k, missing=missing) if regression is None else regression
         save(model.set_params(device=None), drafts["save"])
+
+
+def _as_model(fit: Fit, k: int, options: Options) -> PCA:
+    """Fit the rows again, since a spectrum keeps none on which to measure the model's limits."""
+    from .. import PCA
+
+    table = fit.table
+    if options.missing == "impute":  # a new fit would fill the gaps from only k components
+        return PCA.from_spectrum(fit.spectrum, k, missing="impute")
+    batches = (table.named(batch.values) for batch in table.batches("Measuring"))
+    model = PCA(k, scale=not options.covariance, missing="drop", device=options.device)
+    return model.fit(batches if fit.values is None else table.named(fit.values))

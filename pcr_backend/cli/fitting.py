@@ -14,7 +14,7 @@ from .gather import Gathered
 from .options import Options
 from .reading.cells import Numbers
 from .reading.formats import open_reader
-from .reading.table import InputTable
+from .reading.table import Batch, InputTable
 from .screening.codes import refuse_codes
 from .screening.rows import DESCRIPTIONS, FlaggedRow, flag_rows
 from .screening.sample import RowSample
@@ -30,6 +30,8 @@ class Fit:
     values: Numbers | None  # the rows that were fitted, unless they were streamed
     spectrum: Spectrum
     flagged: list[FlaggedRow]
+    sample: Batch  # the rows that were screened
+    is_all_sampled: bool
 
 
 def fit_table(options: Options, scratch: Path, *, whole: bool) -> Fit:
@@ -59,7 +61,13 @@ def fit_table(options: Options, scratch: Path, *, whole: bool) -> Fit:
         refuse_codes(sample.rows(), table.names)
     held = values if isinstance(values, np.ndarray) else None
     return Fit(
-        table=table, gathered=gathered, values=held, spectrum=fitted, flagged=left_out + flagged
+        table=table,
+        gathered=gathered,
+        values=held,
+        spectrum=fitted,
+        flagged=left_out + flagged,
+        sample=sample.rows(),
+        is_all_sampled=sample.n_first == sample.n_rows,
     )
 
 

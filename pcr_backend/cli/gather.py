@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
@@ -69,7 +70,8 @@ class Gathered:
     def counting(self, batches: Iterator[Batch]) -> Iterator[Batch]:
         """Count gaps, but pass on every row."""
         for batch in batches:
-            self._kept(batch)
+            # A row needs no target to be scored.
+            self._kept(replace(batch, values=batch.values[:, : len(self._table.features)]))
             yield batch
 
     def _batches(self, sample: RowSample) -> Iterator[Numbers]:
@@ -103,7 +105,7 @@ class Gathered:
                 f"row {batch.rows[row]}, column {self._names[place]!r} has no value. "
                 "Fill it in, or use --missing drop or --missing impute."
             )
-        self._gaps += gaps.sum(axis=0)
+        self._gaps[: gaps.shape[1]] += gaps.sum(axis=0)
         p = len(self._table.features)
         fillable = ~np.all(gaps[:, :p], axis=1) & ~np.any(gaps[:, p:], axis=1)
         keep = fillable if self._missing == "impute" else ~np.any(gaps, axis=1)

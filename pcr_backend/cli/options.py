@@ -10,16 +10,27 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NoReturn
 
-OUTPUTS = ("plot", "scores", "loadings", "save")
+OUTPUTS = ("plot", "html", "scores", "loadings", "coefficients", "save")
 #: The values of --rule that choose by cross-validation. The first is the default with --target.
-CV_RULES = ("min_cv", "one_sigma", "randomization")
+CV_RULES = ("min_cv", "one_sigma", "randomization", "average")
 _TABLES = (".csv", ".tsv", ".parquet", ".xlsx")
 _PICTURES = (".png", ".pdf", ".svg", ".eps", ".tif", ".tiff", ".jpg", ".jpeg")
 # A saved model has already settled these.
-_FITTING = ("columns", "exclude", "rule", "components", "covariance", "n_samples", "target")
+_FITTING = (
+    "columns",
+    "exclude",
+    "rule",
+    "components",
+    "covariance",
+    "n_samples",
+    "pls",
+    "cv",
+    "groups",
+)
 _EXAMPLES = """examples:
   pcr wine.csv --plot scree.png
   pcr wine.csv --rule kaiser --scores scores.csv --loadings loadings.xlsx
+  pcr wine.csv --rotate varimax --html report.html
   pcr wine.csv --target alcohol --save wine.model
   pcr new.csv --model wine.model --scores predicted.csv"""
 
@@ -29,6 +40,9 @@ _LIBRARY_TERMS = {
     "n_components=": "--components ",
     "n_samples=": "--n-samples ",
     "cv='loo'": "--cv loo",
+    "cv='forward'": "--cv forward",
+    "cv='shuffle'": "--cv shuffle",
+    "groups for": "--groups for",
     "cv=": "--cv ",
     "device='auto'": "--device auto",
     "device=": "--device ",
@@ -56,12 +70,17 @@ class Options:
     covariance: bool
     missing: Literal["drop", "impute", "error"] | None
     target: str | None
-    cv: int | Literal["loo"] | None
+    pls: bool
+    rotate: Literal["varimax", "promax", "oblimin"] | None
+    level: float
+    cv: int | Literal["loo", "forward", "shuffle"] | None
     groups: str | None
     n_samples: int | None
     device: str | None
     json: bool
     plot: Path | None
+    html: Path | None
+    coefficients: Path | None
     scores: Path | None
     loadings: Path | None
     save: Path | None
@@ -108,11 +127,17 @@ def parse(arguments: Sequence[str] | None) -> Options:
                 parser.error(f"--{name.replace('_', '-')} {reason}")
 
     if options.model:
-        refuse((*_FITTING, "plot", "loadings", "save"), "does not go with --model")
+        refuse(
+            (*_FITTING, *(flag for flag in OUTPUTS if flag != "scores")), "does not go with --model"
+        )
         if not options.scores:
             parser.error("--model needs --scores FILE, to write its results to")
     if options.target is None:
-        refuse(("cv", "groups"), "needs --target")
+        refuse(("cv", "groups", "pls", "coefficients"), "needs --target")
+    if options.pls:
+        refuse(("rotate",), "is for principal components, and does not go with --pls")
+        if options.rule not in (None, *CV_RULES) or isinstance(options.components, float):
+            parser.error(f"--pls takes a whole -k, or --rule {' or '.join(CV_RULES)}")
     if options.n_samples is not None:
         refuse(("target", "scores", "save"), "needs rows of data, not a matrix with --n-samples")
     return options
@@ -149,8 +174,15 @@ def _add_analysis(parser: argparse.ArgumentParser) -> None:
         choices=("drop", "impute", "error"),
         help="what to do with rows that have gaps (default: drop, and say how many)",
     )
+    add("--rotate", choices=("varimax", "promax", "oblimin"), help="rotate the kept components")
     add("--target", metavar="COLUMN", help="regress this column on the components")
-    add("--cv", metavar="FOLDS", type=_folds, help="consecutive folds, or loo (default: 10)")
+    add("--pls", action="store_true", help="regress by partial least squares instead")
+    add(
+        "--cv",
+        metavar="FOLDS",
+        type=_folds,
+        help="so many consecutive folds (default: 10), forward for a time series, shuffle or loo",
+    )
     add("--groups", metavar="COLUMN", help="keep rows with the same value in the same fold")
     add("--n-samples", metavar="N", type=int, help="TABLE is a correlation matrix of N rows")
     add("--device", help="cpu, cuda, cuda:N or auto (default: cpu)")
@@ -160,10 +192,21 @@ def _add_outputs(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("output", f"Tables may be {', '.join(_TABLES)}.").add_argument
     add("--json", action="store_true", help="print one JSON object instead of the report")
     add("--plot", metavar="FILE", type=_file(_PICTURES), help="draw the scree plot (png, pdf, svg)")
+    add(
+        "--html", metavar="FILE", type=_file((".html", ".htm")), help="write the report as one page"
+    )
     add("--scores", metavar="FILE", type=_file(_TABLES), help="write each row's scores")
     add("--loadings", metavar="FILE", type=_file(_TABLES), help="write each column's loadings")
+    add("--coefficients", metavar="FILE", type=_file(_TABLES), help="write those of --target")
     add("--save", metavar="FILE", type=Path, help="save the fitted model")
     add("--model", metavar="FILE", type=Path, help="apply a saved model to TABLE, without fitting")
+    add(
+        "--level",
+        metavar="SHARE",
+        type=_share,
+        default=0.95,
+        help="of its intervals and limits (default: 0.95)",
+    )
 
 
 def _add_reading(parser: argparse.ArgumentParser) -> None:
@@ -210,12 +253,18 @@ def _count(text: str) -> int | float:
     raise argparse.ArgumentTypeError(f"{text!r} is neither a count from 1 nor a share below 1")
 
 
+def _share(text: str) -> float:
+    if text.replace(".", "", 1).isdecimal() and 0 < float(text) < 1:
+        return float(text)
+    raise argparse.ArgumentTypeError(f"{text!r} is not a share between 0 and 1, such as 0.95")
+
+
 def _folds(text: str) -> int | str:
-    if text == "loo":
+    if text in ("loo", "forward", "shuffle"):
         return text
     if text.isdecimal() and int(text) > 1:
         return int(text)
-    raise argparse.ArgumentTypeError(f"{text!r} is neither a number from 2 nor loo")
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number from 2, forward, shuffle or loo")
 
 
 def _delimiter(text: str) -> str:

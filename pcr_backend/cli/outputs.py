@@ -36,15 +36,14 @@ def staged(
         yield {flag: stack.enter_context(replacing(path)) for flag, path in outputs.items()}
 
 
-def frame(
-    labels: Sequence[str], text: Cells, names: Sequence[str], numbers: Numbers
-) -> pl.DataFrame:
+def frame(labels: Sequence[str], text: Cells, numbers: Mapping[str, Numbers]) -> pl.DataFrame:
     """Put columns of text before columns of numbers. A gap becomes an empty cell."""
     left = []
     for place, label in enumerate(labels):
-        clashes = label.casefold() in map(str.casefold, names)
+        clashes = label.casefold() in map(str.casefold, numbers)
         left.append(series(text[:, place]).alias(f"{label} (input)" if clashes else label))
-    right = pl.DataFrame(numbers, schema=list(names), orient="row", nan_to_null=True)
+    right = pl.DataFrame(numbers, nan_to_null=True)
+    right = right.with_columns(pl.col("^outside$").cast(pl.Int8))
     return pl.DataFrame([*left, *right.get_columns()])
 
 

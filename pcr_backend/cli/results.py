@@ -1,67 +1,65 @@
-"""The files that a run can write: plots, loadings and scores, from a fit or a saved model."""
+"""The files that a run can write: plots, loadings, coefficients and scores."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 
-from .. import Report, Spectrum
-from .gather import Gathered
-from .options import Options
+from .. import Report
+from .components import Columns
 from .outputs import frame, write_table
 from .reading.cells import Numbers
-from .reading.formats import open_reader
 from .reading.table import Batch, InputTable
-from .transcript import Transcript
-from .wording import plural
 
 if TYPE_CHECKING:
-    from .. import PCR
+    from .. import PCR, PLS, Summary
 
 
-def component_names(k: int) -> list[str]:
-    return [f"PC{index}" for index in range(1, k + 1)]
-
-
-def draw(path: Path, report: Report, regression: PCR | None) -> None:
-    """Save the scree plot, with the cross-validated curve beside it if there is one."""
+def pyplot() -> Any:
+    """Return matplotlib's pyplot, set to draw without a screen."""
     import matplotlib
 
     matplotlib.use("agg")
-    from matplotlib import pyplot
+    return import_module("matplotlib.pyplot")
 
+
+def draw(path: Path, report: Report, regression: PCR | PLS | None) -> None:
+    """Save the scree plot, with the cross-validated curve beside it if there is one."""
+    plots = pyplot()
     if regression is None:
         figure = report.plot().get_figure(root=True)
     else:
-        figure, (left, right) = pyplot.subplots(1, 2, figsize=(12, 7), layout="tight")
+        figure, (left, right) = plots.subplots(1, 2, figsize=(12, 7), layout="tight")
         report.plot(ax=left)
         regression.plot(right)
     assert figure is not None
     # Journals refuse the Type 3 fonts that matplotlib embeds by default.
-    with matplotlib.rc_context({"pdf.fonttype": 42, "ps.fonttype": 42}):
+    with plots.rc_context({"pdf.fonttype": 42, "ps.fonttype": 42}):
         figure.savefig(path, dpi=300)
-    pyplot.close(figure)
+    plots.close(figure)
 
 
-def write_loadings(path: Path, table: InputTable, spectrum: Spectrum, k: int) -> None:
-    """Write each column's weight in each component, and then its correlation with each."""
-    names = component_names(k)
-    numbers = np.hstack([spectrum.loadings(k), spectrum.loadings(k, kind="correlations")])
-    features = np.array(table.features, dtype=object)[:, None]
-    names += [f"{name}_correlation" for name in names]
-    write_table(path, [frame(["feature"], features, names, numbers)])
+def write_features(path: Path, names: list[str], columns: Columns) -> None:
+    """Write a line for each feature, such as its loadings."""
+    write_table(path, [frame(["feature"], np.array(names, dtype=object)[:, None], columns)])
+
+
+def write_coefficients(path: Path, summary: Summary) -> None:
+    columns = {
+        "coefficient": np.append(summary.intercept, summary.coef),
+        "std_error": np.append(np.nan, summary.coef_se),
+        "standardized": np.append(np.nan, summary.standardized_coef),
+    }
+    write_features(path, ["(intercept)", *summary.features], columns)
 
 
 def write_scores(
-    path: Path,
-    table: InputTable,
-    batches: Iterable[Batch],
-    names: list[str],
-    score: Callable[[Numbers], Numbers],
+    path: Path, table: InputTable, batches: Iterable[Batch], score: Callable[[Numbers], Columns]
 ) -> None:
     """Write a line for every row of data, left blank where the row cannot be scored."""
     labels = table.columns.labels
@@ -69,45 +67,8 @@ def write_scores(
     def frames() -> Iterator[pl.DataFrame]:
         for batch in batches:
             empty = np.all(np.isnan(batch.values[:, : len(table.features)]), axis=1)
-            scores = np.where(empty[:, None], np.nan, score(batch.values))
-            text = table.text(batch, labels)
-            part = frame([table.head.names[index] for index in labels], text, names, scores)
+            scores = {name: np.where(empty, np.nan, x) for name, x in score(batch.values).items()}
+            part = frame([table.head.names[j] for j in labels], table.text(batch, labels), scores)
             yield part if labels else part.insert_column(0, pl.Series("row", batch.rows))
 
     write_table(path, frames())
-
-
-def apply_model(
-    options: Options, scratch: Path, drafts: dict[str, Path], transcript: Transcript
-) -> None:
-    """Write the scores, or the predictions, that a saved model gives a table's rows."""
-    from .. import PCA, load
-
-    assert options.model is not None
-    model = load(options.model)
-    can_fill = model.missing == "impute"
-    if options.missing == "impute" and not can_fill:
-        raise ValueError("the model cannot fill gaps. Fit and save it with --missing impute.")
-    missing = options.missing or ("impute" if can_fill else "drop")
-    model.set_params(missing=missing, device=options.device)
-    known = getattr(model, "feature_names_in_", None)
-    table = InputTable(
-        open_reader(options, scratch), options, None if known is None else list(known)
-    )
-    if isinstance(model, PCA):
-        score = model.set_output(transform="default").transform
-        names = component_names(model.n_components_)
-    else:
-        score, n_targets = model.predict, np.size(model.intercept_)
-        names = ["predicted"] if n_targets == 1 else [f"predicted{j + 1}" for j in range(n_targets)]
-
-    gathered = Gathered(table, missing)
-    batches = gathered.counting(table.batches("Scoring"))
-    write_scores(drafts["scores"], table, batches, names, lambda x: score(x).reshape(len(x), -1))
-    transcript.add_table(table)
-    transcript.add_gaps(gathered, "Left blank")
-    transcript.fields |= {"n_samples": gathered.n_kept, "n_components": model.n_components_}
-    transcript.say(
-        f"Applied {options.model} ({plural(model.n_components_, 'component')}) "
-        f"to {plural(gathered.n_kept, 'row')}."
-    )

@@ -10,9 +10,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from .analysis import analyse
+from .applying import apply_model
 from .options import OUTPUTS, Options
 from .outputs import staged
-from .results import apply_model
 from .transcript import Transcript
 
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import asdict
 from typing import Any
 
+from ..report import Grid
 from .gather import Gathered
 from .options import in_command_terms
 from .reading.table import InputTable
@@ -23,11 +25,23 @@ _ASIDE = {
 class Transcript:
     def __init__(self) -> None:
         self.fields: dict[str, Any] = {"notes": []}
+        #: The parts that a page lays out anew: the answer, single sentences, and titled tables.
+        self.headline, self.remarks, self.tables = "", list[str](), list[tuple[str, Grid]]()
         self._lines: list[str] = []
 
-    def say(self, *lines: str) -> None:
-        """Add lines whose facts are in the fields already."""
-        self._lines += lines
+    def say(self, line: str) -> None:
+        """Add a sentence whose facts are in the fields already."""
+        self._lines.append(line)
+        self.remarks.append(line)
+
+    def answer(self, sentence: str, text: str | None = None) -> None:
+        """Add the answer, or a longer `text` that holds it."""
+        self.headline = sentence
+        self._lines += ["", text or sentence]
+
+    def table(self, title: str, grid: Grid) -> None:
+        self._lines += ["", f"{title}:", "", grid.text(), ""]
+        self.tables.append((title, grid))
 
     def note(self, message: str) -> None:
         """Add a remark to the text and to the field ``notes``, unless it was made already."""
@@ -35,11 +49,12 @@ class Transcript:
         if message in self.fields["notes"]:
             return
         if message not in " ".join("\n".join(self._lines).split()):
-            self.say(message)
+            self._lines.append(message)
         self.fields["notes"].append(message)
+        self.remarks.append(message)
 
     def text(self) -> str:
-        return "\n".join(self._lines).strip("\n")
+        return re.sub("\n\n+", "\n\n", "\n".join(self._lines)).strip("\n")
 
     def add_table(self, table: InputTable) -> None:
         """Tell how the file was read, and which columns were set aside."""

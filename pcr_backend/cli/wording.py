@@ -15,3 +15,8 @@ def listing(items: Sequence[object], limit: int = 8) -> str:
 
 def rows_named(rows: Sequence[object]) -> str:
     return f"row{'s' * (len(rows) > 1)} {listing(rows)}"
+
+
+def figure(value: float) -> str:
+    """Give four digits, or nothing for NaN."""
+    return f"{value:.4g}" if value == value else ""

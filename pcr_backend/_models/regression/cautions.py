@@ -1,5 +1,7 @@
 """What the held-out errors say against a model: a few rows own them, or the rows' order does."""
 
+from typing import Any
+
 import numpy as np
 from scipy.special import betaincc
 
@@ -13,24 +15,29 @@ _LEAST_PERSISTENCE, _STANDARD_ERRORS = 0.3, 3.5
 _ROUNDING = 1e-10  # an unexplained share of the variance that is too small to judge
 
 
-def cautions(model: Regression) -> tuple[str, ...]:
+def called(rows: np.ndarray, names: Any) -> list[str]:
+    """Return some rows' names, or else their numbers."""
+    return list(map(str, rows if names is None else np.asarray(names)[rows]))
+
+
+def cautions(model: Regression, row_names: Any = None) -> tuple[str, ...]:
     held_out, curve = model.held_out, model.curve
     if held_out is None or curve is None:
         return ()
     n, notes = float(model.scaling.on_host.moments.rows), []
     if held_out.worst is not None:
         rows, shares = host.put(held_out.worst, "int64"), host.put(held_out.worst_shares)
-        n = np.count_nonzero(~np.isnan(host.put(held_out.predictions)[:, 0]))
+        n = float(np.count_nonzero(~np.isnan(host.put(held_out.predictions)[:, 0])))
         large = (shares > _LEAST_SHARE) & (
             n * betaincc(0.5, (n - 1) / 2, shares.clip(max=1)) < _CHANCE
         )
         if large.any():
-            named = " and ".join(map(str, rows[large]))
+            named = " and ".join(called(rows[large], row_names))
             subject = f"Rows {named} make" if large.sum() > 1 else f"Row {named} makes"
             notes.append(
                 f"{subject} {shares[large].sum():.0%} of the cross-validated squared error, and so "
                 "can decide the model. Check for a mistyped value, or a skewed target that needs a "
-                "logarithm. Rows count from 0."
+                "logarithm." + " Rows count from 0." * (row_names is None)
             )
     # For runs of two rows, the worst case, the standard error of the persistence is root (2 / n).
     if held_out.persistence > max(_LEAST_PERSISTENCE, _STANDARD_ERRORS * np.sqrt(2 / n)):

@@ -110,8 +110,8 @@ def read_folds(cv: Any, kept: np.ndarray, y: Any, groups: Any, seed: int = 0) ->
             return _given(cv, kept, groups)
     n = int(kept.sum())
     if scheme := scheme_of(cv):
-        units = np.arange(n) if groups is None else group_numbers(groups, kept)
-        return _by_scheme(scheme, units, seed)
+        numbers = np.arange(n) if groups is None else group_numbers(groups, kept)
+        return _by_scheme(scheme, numbers, seed)
     if groups is None:
         edges = consecutive_edges(n, n if cv == "loo" else min(fold_count(cv), n))
         return [Fold(slice(*edge)) for edge in pairwise(edges.tolist())]

@@ -167,6 +167,10 @@ class InputTable:
     def _values(self, block: Block, rows: NDArray[np.intp], wanted: Mask) -> Numbers:
         numeric, spelling, names = self.columns.numeric, self._source.spelling, self.head.names
         values, is_text = block.read(numeric, spelling)
+        if (
+            self._options.model and self.target
+        ):  # such as "pending", which keeps no row from a score
+            is_text[:, -1] = False
         if at := _first(is_text, wanted):
             row, index = at[0], numeric[at[1]]
             cell = block.words([index])[row, 0]
