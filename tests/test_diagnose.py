@@ -183,6 +183,15 @@ def test_sparse_rows_frames_and_dask_give_what_arrays_do():
         assert (np.asarray(found.outside) == expected.outside).all()
 
 
+@pytest.mark.parametrize("estimator", [pcr.PCA, pcr.PLS])
+def test_thin_sparse_rows_give_what_dense_ones_do(estimator):
+    x = sparse.random_array((300, 80), density=0.05, rng=0).tocsr()
+    model = estimator(4, scale=True).fit(x, x[:, :9].sum(1))
+    thin, dense = model.diagnose(x), model.diagnose(x.toarray())
+    assert_close(thin.q, dense.q, rtol=1e-10)
+    assert_close(thin.t2, dense.t2, rtol=1e-10)
+
+
 def test_gaps_follow_missing():
     x = low(200, 8, 2)
     rows = x[:2].copy()

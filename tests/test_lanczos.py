@@ -5,6 +5,7 @@ import pytest
 
 import pcr_backend as pcr
 from pcr_backend._solvers import lanczos
+from pcr_backend._solvers.krylov_space import Operator
 from pcr_kernels import host
 
 from .support import assert_close, low, to_numpy, truth
@@ -28,7 +29,7 @@ def diagonal(values, dtype, backend=host, products=None):
         return backend.put(rows, dtype) * backend.put(values, dtype)
 
     precise = diagonal(values, "float64", backend) if dtype == "float32" else None
-    return lanczos.Operator(backend, values.shape, apply, dtype, values.sum(), precise)
+    return Operator(backend, values.shape, apply, dtype, values.sum(), precise)
 
 
 @pytest.mark.parametrize("name", SPECTRA)

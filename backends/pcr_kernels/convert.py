@@ -81,5 +81,7 @@ def gather(x: Array, indices: np.ndarray, axis: int) -> Array:
     if library(x) == "standard":
         xp = x.__array_namespace__()
         return xp.take(x, xp.asarray(indices, device=x.device), axis=axis)
+    if type(x) is np.ndarray and x.flags.c_contiguous:
+        return x.take(indices, axis)
     # `np.take` would first copy the whole of a table that is not row-major.
     return x[..., indices, :] if axis == -2 else x[..., indices]

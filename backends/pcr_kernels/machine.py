@@ -5,7 +5,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager
 from functools import cache, partial
 from itertools import takewhile
@@ -83,7 +83,12 @@ def single_threaded_blas(allowed: int | None = None) -> AbstractContextManager[N
 
     def lower() -> None:
         undo.append(partial(setattr, _own, "threads", getattr(_own, "threads", None)))
-        _own.threads, blas = allowed or threads(), _blas()
+        nested, _own.threads, blas = getattr(_own, "threads", None), allowed or threads(), _blas()
+        if nested:  # this thread has lowered it already, and will restore it
+            return
+        # Its threads start on demand, and serve every `in_threads` until the limit is lifted.
+        _own.pool = ThreadPoolExecutor(_own.threads)
+        undo.append(_own.pool.shutdown)
         if _lowered.setdefault("by", undo) is not undo:  # another has, and will restore it
             own = filter(_limited_per_thread, blas.lib_controllers)
             blas = blas.select(filepath=[library.filepath for library in own])
@@ -121,12 +126,14 @@ def in_threads(
         with single_threaded_blas(allowed=1), np.errstate(all="ignore"):
             return work(takewhile(lambda _: not stop.is_set(), share))
 
-    with single_threaded_blas(), ThreadPoolExecutor(workers - 1) as pool:
+    others: list[Future[Result]] = []
+    with single_threaded_blas():
         try:
-            others = [pool.submit(run, index) for index in range(1, workers)]
+            others.extend(_own.pool.submit(run, index) for index in range(1, workers))
             return [run(0), *(other.result() for other in others)]
         finally:
             stop.set()  # after an interrupt or an error, the rest end at their next item
+            wait(others)
 
 
 def memory_limit() -> int:

@@ -142,7 +142,7 @@ class NumpyBackend(Backend):
         return values[..., ::-1], lambda k: self.copy(vectors.mT[..., : -k - 1 : -1, :])
 
     def rough_eigh(self, matrix: Array) -> tuple[Array, Callable[[int], Array]] | None:
-        if matrix.ndim > 2 or len(matrix) < 1000:
+        if matrix.ndim > 2 or len(matrix) < 500:
             return None
         from .lapack import lazy_eigh
 

@@ -67,7 +67,8 @@ class ScipyRows(Compressed):
         return view
 
     def _is_compiled(self, operand: Array) -> bool:
-        return self.large and operand.ndim == 2 and _numba() is not None
+        # Numba's product costs as much for one vector as for sixteen.
+        return self.large and operand.shape[1:] > (2,) and _numba() is not None
 
     def strips(self, columns: int) -> list[slice]:
         # One vector of each row of a wider matrix would use only a part of the cache's sets.

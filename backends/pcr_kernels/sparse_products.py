@@ -15,6 +15,7 @@ from .blocks import Array, spans
 from .compressed import Compressed
 from .standard import Backend
 
+STRIP = 16  # vectors in one product, whose dense operand should stay in the cache
 _NEAR = 4  # a mean of this many standard deviations costs a product two bits
 _NEARLY_FULL = _NEAR**2 / (_NEAR**2 + 1)  # a column filled no further has a mean within that
 _SUMMED_ROWS = 2048  # a float64 sum of K equal terms is biased by up to K * 3e-17
@@ -41,14 +42,15 @@ def column_moments(
     backend: Backend, x: Compressed, weights: Array | None
 ) -> tuple[Array, Array, Array]:
     """As `Backend.centred_gram` with ``diagonal``, in float64."""
-
-    def deviations(rows: Compressed) -> Array:
-        return (backend.put(rows.values) - mean[rows.columns]) ** 2
-
     count = float(x.shape[0] if weights is None else backend.xp.sum(weights)) or 1.0
     mean = column_sums(backend, x, weights, lambda rows: backend.put(rows.values)) / count
-    absent = count - _stored(backend, x, weights)
-    squares = column_sums(backend, x, weights, deviations) + absent * mean * mean
+    if backend.dtype_name(x.values) == "float32":  # whose squares float64 has digits to spare for
+        squares = column_sums(backend, x, weights, lambda rows: backend.put(rows.values) ** 2)
+        squares -= count * mean * mean
+    else:
+        squares = (count - _stored(backend, x, weights)) * mean * mean + column_sums(
+            backend, x, weights, lambda rows: (backend.put(rows.values) - mean[rows.columns]) ** 2
+        )
     moments = mean, backend.full(x.shape[1:], 0), squares
     far = np.flatnonzero(backend.to_numpy(count * mean * mean > _NEAR**2 * squares))
     if len(far):
@@ -145,6 +147,41 @@ class Centred:
         if len(self._far):
             total[self._places] = self._far_columns(dtype).mT @ matrix
         return total
+
+    def scatter_times(self, matrix: Array, weights: Array | None) -> Array:
+        """Return ``(x - mean).T @ (weights * ((x - mean) @ matrix))``, for weights (n, 1).
+
+        Each run of rows is read once for both products, and its scores stay in the cache.
+        """
+        if len(self._far):
+            scores = self.times(matrix)
+            return self.transposed_times(scores if weights is None else scores * weights)
+        backend, dtype, xp = self.backend, self.backend.dtype_name(matrix), self.backend.xp
+        mean = None if self._mean is None else backend.put(self._mean, dtype)
+        strips = spans(matrix.shape[1], STRIP)
+        operands = [self.x.operand(matrix[:, strip]) for strip in strips]
+        biases = [None if mean is None else mean @ operand for operand in operands]
+
+        def work(runs: Iterable[tuple[slice, Compressed]]) -> list[Array]:
+            totals: list[Array] = []  # for each strip, the product and then the scores' sums
+            for cut, rows in runs:
+                rows, parts = self._in(rows, dtype), []
+                for operand, bias in zip(operands, biases, strict=True):
+                    scores = rows.times(operand)
+                    if bias is not None:
+                        scores -= bias
+                    if weights is not None:
+                        scores *= weights[cut]
+                    parts += [rows.transposed_times(scores), backend.column_sums(scores)]
+                totals = list(map(iadd, totals, parts)) if totals else parts
+            return totals
+
+        totals = [reduce(iadd, each) for each in zip(*backend.share(work, self._runs), strict=True)]
+        if mean is not None:  # the sums would be 0 but for the rounding of the biases
+            for total, sums in zip(totals[::2], totals[1::2], strict=True):
+                total -= xp.tensordot(mean.mT, backend.put(sums[None, :], dtype), axes=1)
+        parts = [x[:, : cut.stop - cut.start] for x, cut in zip(totals[::2], strips, strict=True)]
+        return parts[0] if len(parts) == 1 else xp.concat(parts, axis=1)
 
     def _in(self, rows: Compressed, dtype: str) -> Compressed:
         values = self.backend.put(rows.values, dtype)

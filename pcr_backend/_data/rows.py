@@ -16,7 +16,6 @@ from .table import Table
 
 _FLOAT32_WEIGHT = 1e12  # past this total, weighted squares could overflow float32
 _FLOAT32_FACTOR = 1e25  # a column that needs more is near the end of its range
-_STRIP = 16  # vectors in one sparse product, whose dense operand should stay in the cache
 
 
 class CentredRows:
@@ -209,8 +208,14 @@ class _SparseRows(CentredRows):
         return total
 
     def apply(self, vectors: Array) -> Array:
-        there, back = (self._left, self._right) if self.wide else (self._right, self._left)
-        product = self._by_strips(lambda columns: back(there(columns)), vectors)
+        if self.wide:
+            product = self._by_strips(lambda columns: self._right(self._left(columns)), vectors)
+        else:
+            product = self.backend.put(vectors, self.dtype)
+            product = product if self._factor is None else product * self._factor
+            weights = None if self._roots is None else self._roots * self._roots
+            product = self._centred.scatter_times(product.mT, weights).mT
+            product = product if self._factor is None else product * self._factor
         product /= self.backend.put(self.scaling.divisor, self.dtype)
         return product
 
@@ -219,7 +224,9 @@ class _SparseRows(CentredRows):
 
     def _by_strips(self, product: Callable[[Array], Array], vectors: Array) -> Array:
         columns = self.backend.put(vectors, self.dtype).mT
-        parts = [product(columns[:, strip]) for strip in spans(columns.shape[1], _STRIP)]
+        parts = [
+            product(columns[:, strip]) for strip in spans(columns.shape[1], sparse_products.STRIP)
+        ]
         return (parts[0] if len(parts) == 1 else self.backend.xp.concat(parts, axis=1)).mT
 
     def _right(self, columns: Array) -> Array:

@@ -53,7 +53,8 @@ class RowSample:
         )
         x = batch.rows(places).data
         x = np.asarray(x) if isinstance(x, LazyArray) else x
-        return self.join(replace(self, seen=n, parts=(Rows(keys, x, *beside),)))
+        added = RowSample(self.size, self.seed, n, (Rows(keys, x, *beside),))
+        return self.join(added) if self.seen else added
 
     def grouped(self, groups: np.ndarray) -> "RowSample":
         """Give the rows of one table their groups, if the sample has them all."""

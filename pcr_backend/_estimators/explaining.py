@@ -111,7 +111,7 @@ class Explainable(
     @lazy_on_dask
     def _bounds(self, X: Any, level: float) -> Array:
         table, model, limits = self._read(X, "predict_interval"), self._model, self._state.limits
-        subspace, backend = model.subspace, model.scaling.backend
+        backend = model.scaling.backend
         n = float(min(model.scaling.on_host.moments.n, model.scaling.on_host.moments.rows))
         widths = at_level(host.put(limits.error), level)
         if np.isnan(widths).any():
@@ -122,14 +122,13 @@ class Explainable(
         # As for least squares, the variance goes as 1 + leverage, here beside a typical row's.
         base = n - 1 / n  # (n - 1) (1 + leverage) is this plus T²
         typical = base + float(limits.at(0.5)[0])
-        output, unit = self._for_targets(table.output), model.scaling.on_host.unit
+        output = self._for_targets(table.output)
         table = replace(table, output=output)
 
         def margins(rows: Table) -> Array:
-            scores = model.scorer(output.dtype)(rows)
-            with backend.guard():
-                standard = backend.put(scores) * (subspace.inverses**0.5 / float(unit or 1))
-                t2 = backend.xp.vecdot(standard, standard)[..., None]
+            scores = model.scorer(output.dtype, standard=True)(rows)
+            with backend.guard(), output.backend.guard():
+                t2 = backend.put(output.backend.xp.vecdot(scores, scores))[..., None]
                 stretch = ((base + t2) / typical) ** 0.5
                 return output.array(stretch * backend.put(widths))
 

@@ -21,7 +21,7 @@ from .regression.pls import PartialLeastSquares
 from .regression.problem import Problem
 
 _FEWEST_ROWS = 8  # with any weight, for a sample to say more than normal theory
-_FEW_ROWS_A_COLUMN = 10
+_FEW_ROWS_A_COLUMN, _FEW_ROWS = 10, 400
 _FOLDS = 20  # of a table that is whole in the sample
 
 
@@ -49,7 +49,7 @@ def _bends_to_its_rows(model: Projection | Regression, sample: Rows) -> bool:
     n, p = sample.x.shape[-2:]
     is_pls = not model.subspace.is_principal  # whose components also follow the row's target
     return sample.x.ndim == 2 and (
-        is_pls or sample.groups is not None or n < _FEW_ROWS_A_COLUMN * p
+        is_pls or sample.groups is not None or n < min(_FEW_ROWS_A_COLUMN * p, _FEW_ROWS)
     )
 
 

@@ -13,7 +13,8 @@ from .._data.scaling import Scaling
 from .._data.table import Table
 from . import resolution
 from .decomposition import Decomposition
-from .lanczos import Operator, leading
+from .krylov_space import Operator
+from .lanczos import leading
 from .wide import right_vectors
 
 

@@ -15,7 +15,7 @@ from .._data.moments import Moments, check_memory, fits, measure
 from .._data.rows import CentredRows
 from .._data.scaling import Scaling
 from .._data.table import Table
-from . import krylov, lanczos, tall, wide
+from . import krylov, krylov_space, lanczos, tall, wide
 from .decomposition import Decomposition
 
 SOLVERS = ("auto", "covariance", "gram", "svd", "iterative")
@@ -156,7 +156,7 @@ def _steps_on_rows(table: Table, solver: str, k: int | None) -> int:
         return 0
     side, width = min(table.shape[-2:]), table.storage.block_width()
     # The basis of an iteration is smaller than a square matrix only for few vectors.
-    if solver == "iterative" or (lanczos.capacity(k, width) < side and not fits(table, side)):
+    if solver == "iterative" or (krylov_space.capacity(k, width) < side and not fits(table, side)):
         return _MANY_STEPS
     steps = table.storage.affordable_passes()
     return steps if steps >= lanczos.least_steps(k, width) else 0

@@ -53,10 +53,16 @@ class Subspace:
         own = own if scaling.unit is None else own / scaling.unit[..., None]
         return xp.where(scaling.varies, scaling.factor, own)
 
-    def scorer(self, dtype: str) -> Linear:
-        """Return the map from rows to scores, which are in the input's units unless scaled."""
+    def scorer(self, dtype: str, standard: bool = False) -> Linear:
+        """Return the map from rows to scores, which if ``standard`` have variance 1."""
         scaling, matrix = self.scaling, self.scaling.backend.put(self.directions).mT
         matrix = matrix / scaling.deviation[..., None] if scaling.scale else matrix
+        if standard:
+            roots = self.inverses**0.5
+            matrix = (
+                matrix
+                * (roots if scaling.unit is None else roots / scaling.unit[..., None])[..., None, :]
+            )
         return Linear.centred(scaling, matrix, dtype)
 
     def split(self, table: Table, dtype: str = "float64") -> Callable[[slice], tuple[Array, Array]]:
@@ -82,6 +88,8 @@ class Subspace:
         A column's part of T² is Kourti and MacGregor's (1996): its term in the quadratic form.
         """
         backend, xp = self.scaling.backend, self.scaling.backend.xp
+        if not (table.storage.is_dense or by_column) and self._suits_products:
+            return self._from_products(replace(table, backend=backend, weights=None))
         split, inverses = self.split(table, dtype), self.inverses[..., None, :]
 
         def measure(cut: slice) -> Array:
@@ -102,6 +110,29 @@ class Subspace:
             return distances
         table.check_finite()
         return xp.where(xp.isnan(distances), xp.inf, distances)  # the row's squares overflow
+
+    def _from_products(self, table: Table) -> Array:
+        """Expand the squares of sparse rows, so that their zeros stay absent."""
+        backend, xp, stored = table.backend, table.backend.xp, table.data
+        rows = CentredRows(table, self.scaling, wide=False, factor=self.factor)
+        scores, loadings = rows.across(self.directions).mT, backend.put(self.loadings)
+        overlaps = scores if self.is_principal else rows.across(loadings).mT
+        values, weights, mean = backend.put(stored.values), self.factor**2, self.scaling.mean
+        squares = stored.holding(values * (values - 2 * mean[stored.columns])).times(weights)
+        q = (
+            squares
+            + weights @ mean**2
+            + xp.vecdot(scores @ (loadings @ loadings.mT) - 2 * overlaps, scores)
+        )
+        if not xp.all(xp.isfinite(q)):
+            table.check_finite()
+        return xp.stack([scores**2 @ self.inverses, xp.clip(q, min=0.0)], axis=-1)
+
+    @cached_property
+    def _suits_products(self) -> bool:
+        """Whether Q keeps its digits as a difference of sums of squares."""
+        local = self.scaling.on_host
+        return local.moments.unit is None and self._suits_float32 and bool(local.is_near_zero.all())
 
     def dtype_for(self, table: Table) -> str:
         """The dtype to take these rows' residuals in: their own, where it has digits to spare."""

@@ -90,11 +90,11 @@ class Regression:
             linear = Linear.centred(self.scaling, self.coefficients(k), dtype, mean)
         return self._maps.setdefault(dtype, linear) if k is None else linear
 
-    def scorer(self, dtype: str) -> Linear:
+    def scorer(self, dtype: str, standard: bool = False) -> Linear:
         """The map from rows to scores."""
-        if (key := f"{dtype} scores") not in self._maps:
+        if (key := f"{dtype} scores {standard}") not in self._maps:
             with self.scaling.backend.guard():
-                self._maps[key] = self.subspace.scorer(dtype)
+                self._maps[key] = self.subspace.scorer(dtype, standard)
         return self._maps[key]
 
     def train_r2(self) -> Array:
