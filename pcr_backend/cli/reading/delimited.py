@@ -9,7 +9,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import clevercsv
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
@@ -151,5 +150,9 @@ def _sniff(lines: list[str]) -> str:
     sample = "\n".join(lines[:20] + lines[20:][-20:]).replace("\0", "")
     # Every title has spaces, so they count only where nothing else could part the cells.
     marks = [mark for mark in ",;\t|" if mark in sample] or [" "]
+    if marks == [","]:  # the usual file, which is spared a quarter of a second
+        return ","
+    import clevercsv
+
     dialect = clevercsv.Sniffer().sniff(sample, delimiters=marks)
     return (dialect and dialect.delimiter) or ","

@@ -9,7 +9,7 @@ from ..reading.table import Batch
 
 _FIRST_CELLS, _FIRST_ROWS = 500_000, 200
 _FARTHEST = 30
-_MOST_COLUMNS = 25  # on which distance is measured
+_MOST_COLUMNS = 10  # on which distance is measured
 
 
 class RowSample:
