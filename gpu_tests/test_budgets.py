@@ -1,4 +1,4 @@
-"""What a call may ask of a card, counted on the simulated ones. docs/gpu.md lists the budgets."""
+"""What a call may ask of a card, counted on the simulated ones. docs/contributing.md lists it."""
 
 import numpy as np
 import pytest
@@ -103,6 +103,21 @@ def test_a_regression(lib, x, noise):
     with counted() as ledger:
         pcr.PCR().fit(x, y)
     assert ledger.ops <= 700 and ledger.syncs <= 15
+
+
+def test_partial_least_squares(x):
+    y = x[:, :5].sum(1) + x[:, 7] ** 2
+    with counted() as ledger:
+        pcr.PLS(max_components=20).fit(x, y)
+    assert ledger.ops <= 2500 and ledger.syncs <= 20
+
+
+def test_a_diagnosis_leaves_the_rows_on_the_card(x):
+    model = pcr.PCA(10).fit(x)
+    model.diagnose(x[:1])  # which measures the limits, on the host
+    with counted() as ledger:
+        model.diagnose(x)
+    assert ledger.ops <= 150 and ledger.syncs <= 2 and ledger.to_host < 100
 
 
 @pytest.mark.parametrize("kind", ["rows that sum to 0", "mixed units"])

@@ -8,11 +8,12 @@ from inspect import CO_GENERATOR
 from itertools import count
 from types import SimpleNamespace
 
+import numpy as np
 import proclimits
 import pytest
 from threadpoolctl import ThreadpoolController, threadpool_info, threadpool_limits
 
-from pcr_kernels import machine
+from pcr_kernels import host, machine
 from pcr_kernels.settings import Held
 
 
@@ -152,3 +153,11 @@ def test_the_memory_limit_is_the_tightest(monkeypatch, budget, limit):
     monkeypatch.setattr(proclimits, "get_machine_memory_bytes", lambda: 1 << 28)
     monkeypatch.setattr(proclimits, "get_memory_budget", lambda: budget)
     assert machine.memory_limit() == limit
+
+
+@pytest.mark.parametrize("p", [16, 50, 96])
+def test_the_product_by_strips_is_the_product(monkeypatch, dtype, p):
+    monkeypatch.setattr(machine, "has_small_matrix_kernels", lambda: True)
+    block = np.random.default_rng(0).normal(size=(1100, p)).astype(dtype)
+    exact = block.T.astype(float) @ block
+    np.testing.assert_allclose(host.gram(block), exact, atol=1100 * 10 * np.finfo(dtype).eps)

@@ -45,6 +45,14 @@ def curve(*args, **options):
     return np.sqrt((residuals(*args, **options) ** 2).mean((0, 2)))
 
 
+def test_folds_taken_off_the_total_equal_refits():
+    """Many columns, so that the folds are solved one by one."""
+    x, y = problem(1200, 330)
+    splits = list(KFold(6).split(x))
+    found = pcr.PCR(cv=6, max_components=4).fit(x + 1e6, y).cv_rmse_
+    assert_close(found, curve(x, y, splits, 4, scale=True), rtol=1e-8)
+
+
 def test_the_diabetes_table(lib):
     x, x_test, y, y_test = train_test_split(
         *load_diabetes(return_X_y=True), test_size=0.3, random_state=42

@@ -121,6 +121,26 @@ def test_format_3_opens_with_the_chances_of_its_counts():
     assert_close(model.transform(x), pcr.PCA(3).fit_transform(x), atol=1e-8)
 
 
+def test_format_4_opens_with_its_limits_and_held_out_results():
+    x, y = load_diabetes(return_X_y=True)
+    model, fresh = pcr.load(SAVED / "pls-v4.pcr"), pcr.PLS("average").fit(x[:100], y[:100])
+    assert_close(model.predict(x), fresh.predict(x), rtol=1e-9)
+    assert_close(model.transform(x), fresh.transform(x), atol=1e-9)
+    assert_close(model.cv_predictions_, fresh.cv_predictions_, rtol=1e-9)
+    assert_close(model.summary().coef_se, fresh.summary().coef_se, rtol=1e-7)
+    assert model.diagnose(x).limits_from == "sample"
+    low_end, high_end = model.predict_interval(x[100:])
+    assert np.mean((low_end < y[100:]) & (y[100:] < high_end)) > 0.9
+
+
+def test_a_model_of_format_1_has_limits_and_intervals_by_normal_theory():
+    x, y = load_diabetes(return_X_y=True)
+    model = pcr.load(SAVED / "pcr-v1.pcr")
+    found, (low_end, high_end) = model.diagnose(x), model.predict_interval(x)
+    assert found.limits_from == "normal" and 0.02 < found.outside.mean() < 0.15
+    assert np.mean((low_end < y) & (y < high_end)) == pytest.approx(0.95, abs=0.02)
+
+
 def test_a_count_of_an_earlier_format_claims_no_confidence():
     assert pcr.load(SAVED / "pca-v1.pcr").retention_.confidence is None
 

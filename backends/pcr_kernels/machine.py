@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager
 from functools import cache, partial
+from importlib import import_module
 from itertools import takewhile
 from typing import Any, TypeVar
 
@@ -53,7 +54,14 @@ def _accelerate() -> Any:
 
 @cache
 def has_small_matrix_kernels() -> bool:
-    """Whether BLAS multiplies small matrices without first packing them (OpenBLAS on AVX-512)."""
+    """Whether BLAS gains by multiplying small matrices without first packing them.
+
+    OpenBLAS does that on AVX-512. It pays on AMD's Zen, and costs on Intel's Ice Lake, which is
+    told apart by its lack of bfloat16: OpenBLAS gives both one name.
+    """
+    features = import_module("numpy._core._multiarray_umath").__cpu_features__
+    if not features.get("AVX512BF16"):
+        return False
     kernels = {library.get("architecture") for library in _blas().info()}
     return bool(kernels) and kernels <= {"SkylakeX", "Cooperlake", "SapphireRapids"}
 

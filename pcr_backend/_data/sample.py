@@ -101,12 +101,13 @@ class RowSample:
         return {**vars(self), "parts": (self.gathered(),) if self.parts else ()}
 
 
-def empty_reference(shape: tuple[int, ...]) -> RowSample:
-    """Start the sample that calibrates a model's limits, for rows of this shape."""
+def empty_reference(shape: tuple[int, ...], *, is_whole: bool = True) -> RowSample:
+    """Start the sample that calibrates a model's limits, for a table or a first batch."""
     *stack, n, p = shape
     most = _REFERENCE_CELLS // prod(stack, start=p)
     # Very long rows get more room, where that is still a small part of the table.
-    return RowSample(min(max(most, min(16 * most, n // 16, 256)), _REFERENCE_ROWS), seed=0)
+    more = min(16 * most, n // 16 if is_whole else 256, 256)
+    return RowSample(min(max(most, more), _REFERENCE_ROWS), seed=0)
 
 
 def extended(reference: RowSample | None, batch: Table, y: Array | None = None) -> RowSample | None:

@@ -26,14 +26,12 @@ class ToMoments:
     sample: RowSample | None = None
     keeps_reference: bool = False
 
-    def empty_reference(self, batch: Table) -> RowSample | None:
-        return empty_reference(batch.shape) if self.keeps_reference else None
-
     def add(self, state: RunningMoments | None, batch: Table, *labels: Any) -> RunningMoments:
         complete, _ = for_fit(batch, self.missing, None)
         before = self.sample if state is None else state.sample
-        state = state or RunningMoments(reference=self.empty_reference(batch))
-        after = state.plus(complete, self.caller)
+        if state is None and self.keeps_reference:
+            state = RunningMoments(reference=empty_reference(batch.shape, is_whole=False))
+        after = (state or RunningMoments()).plus(complete, self.caller)
         if before is not None and batch.weights is None:
             with batch.backend.guard():
                 after.sample = before.plus(complete)
@@ -69,8 +67,9 @@ def open_source(
     """Return the source with no gaps, the model of this ``rank`` that filled them, and a sample."""
     if intake.is_whole(x):
         table, imputer = for_fit(intake.table(x, sample_weight), intake.missing, rank)
+        reference = empty_reference(table.shape) if reduction.keeps_reference else None
         with table.backend.guard():
-            reference = extended(reduction.empty_reference(table), table)
+            reference = extended(reference, table)
         return table if center else replace(table, center=False), imputer, reference
     state = intake.reduce(reduction, x, sample_weight)
     with state.backend.guard():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -27,7 +28,7 @@ class _Tally:
     """What the written rows add up to."""
 
     n_outside: int = 0
-    n_held: int = 0  # rows whose target is in its interval
+    n_held: int | None = None  # rows whose target is in its interval, if there are intervals
     measured: list[Numbers] = field(default_factory=list)
     residuals: list[Numbers] = field(default_factory=list)
 
@@ -40,7 +41,8 @@ class _Tally:
         self.measured.append(y[known])
         self.residuals.append(residuals[known])
         if "lower" in columns:
-            self.n_held += int(np.sum((columns["lower"] <= y) & (y <= columns["upper"])))
+            held = (columns["lower"] <= y) & (y <= columns["upper"])
+            self.n_held = (self.n_held or 0) + int(held.sum())
         return columns | {"measured": y, "residual": residuals}
 
 
@@ -86,9 +88,9 @@ def apply_model(
         transcript.fields |= {"level": level, "n_outside": tally.n_outside}
         transcript.say(
             f"Outside the model: {plural(tally.n_outside, 'row')}. At the level {level:g}, up to "
-            f"{min(2 * (1 - level), 1):.3%} of ordinary rows are.".replace(".000%", "%")
+            f"{min(200 * (1 - level), 100):.3g}% of ordinary rows are."
         )
-    _describe_error(tally, table.target, hasattr(model, "components_"), transcript)
+    _describe_error(tally, table.target, transcript)
 
 
 def _open(model: PCA | PCR | PLS, options: Options, scratch: Path) -> InputTable:
@@ -112,8 +114,10 @@ def _predicted(model: PCR | PLS, x: Numbers, level: float) -> Columns:
     columns = named("predicted", model.predict(x))
     if not hasattr(model, "components_"):  # a compact model keeps only its coefficients
         return columns
-    low, high = model.predict_interval(x, level)
-    return columns | named("lower", low) | named("upper", high) | _judged(model, x, level)
+    with suppress(ValueError):  # a model that fits its rows exactly has no interval
+        low, high = model.predict_interval(x, level)
+        columns |= named("lower", low) | named("upper", high)
+    return columns | _judged(model, x, level)
 
 
 def _judged(model: PCA | PCR | PLS, x: Numbers, level: float) -> Columns:
@@ -125,15 +129,13 @@ def _judged(model: PCA | PCR | PLS, x: Numbers, level: float) -> Columns:
     }
 
 
-def _describe_error(
-    tally: _Tally, name: str | None, has_intervals: bool, transcript: Transcript
-) -> None:
+def _describe_error(tally: _Tally, name: str | None, transcript: Transcript) -> None:
     y, residuals = (np.concat([np.empty(0), *each]) for each in (tally.measured, tally.residuals))
     if not len(y):
         return
     rmse, bias = float(np.sqrt(np.mean(residuals**2))), float(residuals.mean())
     r2 = 1 - rmse**2 / float(y.var()) if np.ptp(y) else None
-    held = tally.n_held / len(y) if has_intervals else None
+    held = None if tally.n_held is None else tally.n_held / len(y)
     transcript.fields |= {"target": name, "n_measured": len(y), "rmse": rmse, "r2": r2}
     transcript.fields |= {"mean_residual": bias, "interval_coverage": held}
     transcript.say(

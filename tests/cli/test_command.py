@@ -228,7 +228,7 @@ def test_a_saved_model_scores_another_table_by_column_name(pcr, options):
         fields["n_components"],
         fields["n_dropped"],
     )
-    second = numbers("second.csv")
+    second = pl.read_csv("second.csv").select("^(PC.*|predicted)$").to_numpy()
     np.testing.assert_allclose(second, numbers("first.csv")[:, -second.shape[1] :], rtol=1e-9)
     assert list(pcr_backend.load("fit.model").feature_names_in_) == fields["features"]
     write([row[:2] for row in rows], "other.csv")
@@ -239,7 +239,7 @@ def test_a_model_saved_from_python_applies_to_one_row(pcr):
     model = pcr_backend.PCA(2, whiten=True).fit(VALUES)
     pcr_backend.save(model, "fit.model")
     pcr(write(records(VALUES[:1])), "--model", "fit.model", "--scores", "scores.csv")
-    assert_close(numbers("scores.csv"), model.transform(VALUES[:1]), atol=1e-12)
+    assert_close(numbers("scores.csv")[:, :2], model.transform(VALUES[:1]), atol=1e-12)
 
 
 def test_text_stays_text_in_a_spreadsheet(pcr):

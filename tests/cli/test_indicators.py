@@ -1,6 +1,7 @@
 """With --target, text columns of few values enter as indicators."""
 
 import numpy as np
+import polars as pl
 import pytest
 
 import pcr_backend
@@ -50,7 +51,7 @@ def test_a_saved_model_encodes_another_table_alike(pcr):
     write(new, "new.csv")
     pcr(*apply)
     expected = [float(row[-1]) for row in read("first.csv")[3::3]]
-    assert_close([float(row[-1]) for row in read("second.csv")[1:]], expected, rtol=1e-9)
+    assert_close(pl.read_csv("second.csv")["predicted"].to_list(), expected, rtol=1e-9)
     new[4][4] = "peat"
     write(new, "new.csv")
     assert "row 5, column 'soil' holds 'peat', which the model has not seen" in pcr.error(*apply)

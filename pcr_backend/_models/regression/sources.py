@@ -96,7 +96,11 @@ class ToFoldMoments:
                 batch = replace(batch, blocks=blocks)
             if fold_moments is not None:
                 batch = fold_moments.join(batch, f"{self.plan.name}.partial_fit")
-            before = fold_moments.reference if fold_moments else empty_reference(table.shape)
+            before = (
+                fold_moments.reference
+                if fold_moments
+                else empty_reference(table.shape, is_whole=False)
+            )
             given_rows = replace(problem.x, output=table.output)
             return replace(batch, reference=extended(before, given_rows, problem.y))
 
