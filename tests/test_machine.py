@@ -157,7 +157,7 @@ def test_the_memory_limit_is_the_tightest(monkeypatch, budget, limit):
 
 @pytest.mark.parametrize("p", [16, 50, 96])
 def test_the_product_by_strips_is_the_product(monkeypatch, dtype, p):
-    monkeypatch.setattr(machine, "has_small_matrix_kernels", lambda: True)
+    monkeypatch.setattr(machine, "widest_small_product", lambda itemsize: 96)
     block = np.random.default_rng(0).normal(size=(1100, p)).astype(dtype)
     exact = block.T.astype(float) @ block
     np.testing.assert_allclose(host.gram(block), exact, atol=1100 * 10 * np.finfo(dtype).eps)

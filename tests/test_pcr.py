@@ -411,7 +411,7 @@ def test_a_column_that_is_known_only_in_the_held_out_rows(lib):
     splits = [(np.arange(30), np.arange(30, 40))]
     model = pcr.PCR("randomization", cv=splits, missing="impute", scale=False).fit(lib(x), y)
     assert_close(model.cv_rmse_, curve(x[:, :3], y, splits, 3), rtol=1e-9)
-    with pytest.raises(ValueError, match="filled gaps"):
+    with pytest.raises(ValueError, match="imputed values"):
         model.merge(model)
 
 

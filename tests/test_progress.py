@@ -19,7 +19,7 @@ FITS = {
     "stack": (lambda **k: pcr.PCA(3).fit(TALL.reshape(40, -1, 64), **k), ["Measuring"]),
     "sparse": (lambda **k: pcr.retain(THIN, rules="kaiser", **k), ["Measuring"]),
     "iterative": (lambda **k: pcr.PCA(3, solver="iterative").fit(THIN, **k), ["Iterating"]),
-    "gaps": (lambda **k: pcr.PCA(2, missing="impute").fit(GAPPY, **k), ["Filling gaps"]),
+    "gaps": (lambda **k: pcr.PCA(2, missing="impute").fit(GAPPY, **k), ["Imputing"]),
     "folds": (lambda **k: pcr.PCR().fit(SMALL[:, 1:], SMALL[:, 0], **k), ["Cross-validating"]),
     "layer": (lambda **k: Layer(3).fit(TALL, **k), ["Measuring"]),
 }

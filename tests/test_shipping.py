@@ -152,7 +152,7 @@ def test_skl2onnx_converts_a_pipeline(dtype, last):
 def test_onnx_says_what_it_cannot_do():
     with pytest.raises(ValueError, match="stack"):
         pcr.PCA(2).fit(X.reshape(2, 200, 12)).to_onnx()
-    with pytest.warns(UserWarning, match="does not fill gaps"):
+    with pytest.warns(UserWarning, match="does not impute"):
         pcr.PCA(2, missing="impute").fit(X).to_onnx()
 
 

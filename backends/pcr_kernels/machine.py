@@ -53,17 +53,18 @@ def _accelerate() -> Any:
 
 
 @cache
-def has_small_matrix_kernels() -> bool:
-    """Whether BLAS gains by multiplying small matrices without first packing them.
+def widest_small_product(itemsize: int) -> int:
+    """The most columns at which small products beat one large symmetric one, or else 0.
 
-    OpenBLAS does that on AVX-512. It pays on AMD's Zen, and costs on Intel's Ice Lake, which is
-    told apart by its lack of bfloat16: OpenBLAS gives both one name.
+    OpenBLAS on AVX-512 multiplies small matrices without first packing them. That goes far on AMD's
+    Zen, but not on Intel's Ice Lake, which OpenBLAS names alike and which has no bfloat16.
     """
-    features = import_module("numpy._core._multiarray_umath").__cpu_features__
-    if not features.get("AVX512BF16"):
-        return False
     kernels = {library.get("architecture") for library in _blas().info()}
-    return bool(kernels) and kernels <= {"SkylakeX", "Cooperlake", "SapphireRapids"}
+    if not (kernels and kernels <= {"SkylakeX", "Cooperlake", "SapphireRapids"}):
+        return 0
+    if not import_module("numpy._core._multiarray_umath").__cpu_features__.get("AVX512BF16"):
+        return 32
+    return 256 if itemsize == 8 else 96
 
 
 def threads() -> int:

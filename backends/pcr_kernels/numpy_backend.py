@@ -80,10 +80,9 @@ class NumpyBackend(Backend):
 
     def gram(self, block: Array) -> Array:
         n, p = block.shape[-2:]
-        widest = 256 if block.itemsize == 8 else 96
-        if block.ndim > 2 or n < 8 * _RUN or not 16 <= p <= widest:
+        if block.ndim > 2 or n < 8 * _RUN or not block.flags.c_contiguous:
             return block.mT @ block
-        if not (block.flags.c_contiguous and machine.has_small_matrix_kernels()):
+        if not 16 <= p <= machine.widest_small_product(block.itemsize):
             return block.T @ block
         return _gram_by_strips(block)
 

@@ -114,7 +114,7 @@ class Shippable(Estimator[Source, Model]):
         if linear.matrix.ndim > 2:
             raise ValueError("ONNX takes one model, but this fit is a stack of problems.")
         if self.missing == "impute":
-            warn(("The ONNX model does not fill gaps: a row with NaN gives NaN.",))
+            warn(("The ONNX model does not impute: a row with NaN gives NaN.",))
         return linear
 
     def _compact_state(self) -> Fitted[Source, Model]:

@@ -47,7 +47,7 @@ def imputer_from_moments(moments: Moments, rank: int | None) -> Imputer:
     """Return the model that fills the gaps of new rows, for a fit whose own rows are gone."""
     if not moments.full:
         raise ValueError(
-            "This fit kept neither its rows nor a p x p matrix, so it cannot start to fill gaps. "
+            "This fit kept neither its rows nor a p x p matrix, so it cannot start to impute. "
             "Fit again with missing='impute'."
         )
     with moments.backend.guard():
@@ -101,7 +101,7 @@ def _check_fillable(table: Table) -> None:
     if not table.storage.is_dense:
         raise ValueError(
             "missing='impute' cannot fill sparse input, whose absent cells are zeros and not "
-            "gaps. Use missing='drop', or pass a dense array."
+            "missing values. Use missing='drop', or pass a dense array."
         )
 
 
@@ -127,7 +127,7 @@ def _impute(table: Table, k: int | None) -> tuple[Table, Imputer]:
     if fill.change > _STILL_MOVING:
         warnings.warn(
             f"After {_ROUNDS} rounds, the fill of rank {rank} still moves by {fill.change:.0e} "
-            "standard deviations a round. The table may have too many gaps for so many components.",
+            "standard deviations a round. The table may be too incomplete for so many components.",
             stacklevel=2,
         )
     imputer = replace(

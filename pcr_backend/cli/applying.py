@@ -55,7 +55,7 @@ def apply_model(
     model = load(options.model)
     can_fill = model.missing == "impute"
     if options.missing == "impute" and not can_fill:
-        raise ValueError("the model cannot fill gaps. Fit and save it with --missing impute.")
+        raise ValueError("the model cannot impute. Fit and save it with --missing impute.")
     missing = options.missing or ("impute" if can_fill else "drop")
     model.set_params(missing=missing, device=options.device).set_output(transform="default")
     is_pca = isinstance(model, PCA)

@@ -88,7 +88,9 @@ class Gathered:
         if self.n_kept < 2:
             worst = self.describe_gaps()
             advice = (
-                f" The gaps are in {worst}. Use --exclude or --missing impute." if worst else ""
+                f" Values are missing in {worst}. Use --exclude or --missing impute."
+                if worst
+                else ""
             )
             raise ValueError(
                 f"2 complete rows are needed, and the table has {self.n_kept}.{advice}"

@@ -172,7 +172,7 @@ def _add_analysis(parser: argparse.ArgumentParser) -> None:
     add(
         "--missing",
         choices=("drop", "impute", "error"),
-        help="what to do with rows that have gaps (default: drop, and say how many)",
+        help="what to do with missing values (default: drop, and say how many)",
     )
     add("--rotate", choices=("varimax", "promax", "oblimin"), help="rotate the kept components")
     add("--target", metavar="COLUMN", help="regress this column on the components")
@@ -224,7 +224,13 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="ignore these rows, numbered as in a spreadsheet: 1-3,52",
     )
-    add("--na", metavar="TEXT", action="append", default=[], help="another spelling of a gap")
+    add(
+        "--na",
+        metavar="TEXT",
+        action="append",
+        default=[],
+        help="another spelling of a missing value",
+    )
     add(
         "--odd-rows",
         choices=("stop", "drop", "keep"),

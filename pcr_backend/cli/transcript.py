@@ -94,6 +94,6 @@ class Transcript:
             total = dropped + gathered.n_kept
             self.say(f"{fate} {plural(dropped, 'incomplete row')} of {total:,}.")
         if filled:
-            self.say(f"Filled {plural(filled, 'gap')} from a low-rank model.")
+            self.say(f"Filled {plural(filled, 'missing value')} from a low-rank model.")
         if gaps:
-            self.say(f"Gaps by column: {gathered.describe_gaps()}.")
+            self.say(f"Missing values by column: {gathered.describe_gaps()}.")

@@ -129,5 +129,5 @@ def _dominant_units(eig: Decomposition) -> str:
     assert eig.scaling is not None
     text = "A few columns hold most of the variance, and so decide the leading components."
     if not eig.n.ndim:
-        text += f" The loudest is {eig.output.column(int(eig.scaling.variances.argmax()))}."
+        text += f" The largest is {eig.output.column(int(eig.scaling.variances.argmax()))}."
     return f"{text} If that is only their units, use scale=True."

@@ -33,7 +33,7 @@ class FoldMoments:
     def check_extendable(self, caller: str) -> Sequence[Moments | None]:
         if self.assigned is None:
             raise ValueError(
-                f"{caller}() cannot add to a compact model, a fit of wide data or of filled gaps, "
+                f"{caller}() cannot add to a compact model, a fit of wide data or imputed values, "
                 "or one whose folds were very many, overlapped or left rows out. Start with "
                 "partial_fit."
             )

@@ -59,7 +59,7 @@ def settle(table: Table, k: int, tolerance: float, rounds: int, start: Array | N
         return Fill(imputer, improved, change)
 
     fills = _extrapolated(xp, refit, backend.full((n_gaps,), 0) if start is None else start)
-    with Stage("Filling gaps", unit="round") as stage:
+    with Stage("Imputing", unit="round") as stage:
         numbered = enumerate(stage.each(fills), 1)
         return next(fill for done, fill in numbered if fill.change <= tolerance or done >= rounds)
 

@@ -28,7 +28,7 @@ def unseen_in_sheet(path: Path, sheet: str, options: Options) -> list[str]:
         )
     if cells := _uncomputed(xml):
         notes.append(
-            f"The formulas in {listing(cells, 4)} have no stored values, and read as gaps or 0. "
+            f"The formulas in {listing(cells, 4)} have no stored values, and read as missing or 0. "
             "Open the workbook in a spreadsheet program and save it, to compute them."
         )
         n_rows = len({re.sub(r"\D", "", cell) for cell in cells})

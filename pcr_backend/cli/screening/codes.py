@@ -31,6 +31,6 @@ def refuse_codes(batch: Batch, names: list[str]) -> None:
         shown = [f"{code:.10g}" for code in codes]
         raise ValueError(
             f"{listing(shown)} in {plural(len(cells), 'cell')}, such as {listing(places)}, lies "
-            "far outside the other values, like a code for a missing answer. Make it a gap with "
+            "far outside the other values, like a code for a missing answer. Declare it with "
             f"{' '.join(f'--na={code}' for code in shown)}, or keep it with --odd-rows keep."
         )
