@@ -46,6 +46,15 @@ def test_the_distances_are_those_of_the_definitions(lib, dtype, shape, scale):
     )
 
 
+@pytest.mark.parametrize("level", [0.95, 0.99])
+@pytest.mark.parametrize("kind", ["along", "across"])
+def test_a_gross_outlier_among_the_fitted_rows_does_not_hide_itself(kind, level):
+    for seed in range(5):
+        x = low(60, 10, 3, seed=seed)
+        x[7] = 100 * truth(x)[1][0 if kind == "along" else 6]
+        assert pcr.PCA(3).fit(x).diagnose(x, level).outside[7]
+
+
 def test_the_column_that_was_changed_has_the_largest_part():
     x = low(500, 20, 3)
     row = x[:1] + 5 * (np.arange(20) == 7)

@@ -33,7 +33,7 @@ class Diagnosis:
     q : array of shape (..., n)
         The squared distance from the row to the components, in the analysed columns' units.
     t2_limit, q_limit : float, or arrays of shape (...) for a stack
-        Each is passed by the share ``level`` of new rows from the same source.
+        The share ``level`` of new rows from the same source stays under each.
     outside : boolean array of shape (..., n)
         Whether a row is past either limit, or its target outside its prediction interval. That
         is false for a row that ``missing="drop"`` leaves out, whose distances are NaN.

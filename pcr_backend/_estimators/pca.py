@@ -472,7 +472,7 @@ class PCA(
         ----------
         X : array or data frame of shape (..., n, p)
         level : float
-            The share of new rows from the same source that passes each limit.
+            The share of new rows from the same source that stays under each limit.
         contributions : bool
             Also give each column's part of T² and Q.
         reference : array or data frame of shape (..., m, p), optional

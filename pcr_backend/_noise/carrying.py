@@ -106,6 +106,7 @@ def units_warning(eig: Decomposition, count: Array, carrying: Array) -> tuple[st
             f"direction{'s' * bool(count > 1)}, and {loudest} has the most variance"
         )
     return (
-        f"{cause}: the noise of high-variance columns outranks what the others share. If that is only their "
+        f"{cause}: the noise of high-variance columns outranks what the others share. "
+        "If that is only their "
         "units, use scale=True.",
     )

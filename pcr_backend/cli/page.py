@@ -20,7 +20,7 @@ from .reading.indicators import are_few, levels_in
 from .results import pyplot
 from .screening.rows import DESCRIPTIONS
 from .transcript import Transcript
-from .wording import figure
+from .wording import figure, listing
 
 if TYPE_CHECKING:
     from .. import PCA, PCR, PLS
@@ -120,7 +120,7 @@ def _plots(
     kind: Any = "biplot" if k > 1 else "scores"
     yield model.plot(kind=kind, X=x, groups=groups), f"The rows in the first components.{some}"
     distances = model.diagnose(x, level=_LEVEL).plot(row_names=rows.rows)
-    yield distances, f"Each limit is passed by {_LEVEL:.0%} of ordinary rows.{some}"
+    yield distances, f"{_LEVEL:.0%} of ordinary rows stay under each limit.{some}"
 
 
 def _figure(ax: Any, caption: str) -> str:
@@ -135,11 +135,12 @@ def _figure(ax: Any, caption: str) -> str:
 
 def _rows(fit: Fit, model: PCA | PCR | PLS | None) -> Iterator[tuple[str, Grid]]:
     """Yield the tables of the rows that were left out or stand out."""
-    if flagged := fit.flagged[: 5 * _MOST_OUTSIDE]:
-        rows = [
-            [str(x), DESCRIPTIONS[x.kind], "left out" if x.left_out else "kept"] for x in flagged
-        ]
-        yield "Flagged rows", Grid([["row", "what it is", ""], *rows], "<<<")
+    kinds: dict[tuple[str, str], list[object]] = {}
+    for row in fit.flagged:
+        fate = "left out" if row.left_out else "kept"
+        kinds.setdefault((fate, DESCRIPTIONS[row.kind]), []).append(row)
+    if rows := [[*kind, listing(each, 100)] for kind, each in kinds.items()]:
+        yield "Flagged rows", Grid([["", "what they are", "rows"], *rows], "<<<")
     if model is None:
         return
     table, sample = fit.table, fit.sample

@@ -8,6 +8,9 @@ from scipy.special import expit, logit
 # Evenly spaced log odds, between which an exponential tail is a straight line.
 _ODDS = np.linspace(-7, 14, 169)
 LEVELS = expit(_ODDS)
+_FEWEST_IN_TAIL = 8
+# The chances of a largest value: that at which it is gross, and that of what then stands for it.
+_GROSS, _HIGH = 1e-4, 0.05
 
 
 def check_level(level: float) -> None:
@@ -30,7 +33,12 @@ def tail_of(values: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray
         weights *= weights.sum() / (weights @ weights)  # so that they add up to Kish's size
         ranks = np.cumsum(weights) - (weights - 1) / 2
     m = len(values) if weights is None else weights.sum()
-    largest = values[-max(int(m**0.5), 5) - 1 :]
+    largest = values[-max(int(m**0.5), _FEWEST_IN_TAIL) - 1 :]
+    # A gross outlier among few rows would set the limit at itself, so it is drawn in.
+    typical = np.median(largest - largest[0]) / np.log(2)
+    gross, high = largest[0] + typical * np.log(len(largest) / np.array([_GROSS, _HIGH]))
+    if typical and largest[-1] > gross:
+        np.minimum(largest, high, out=largest)
     slope = (largest - largest[0]).sum() / max(len(largest) - 1, 1)
     beyond = np.log((1 - ranks[-1] / (m + 1)) / (1 - LEVELS)).clip(min=0)
     return np.interp(LEVELS * (m + 1), ranks, values) + slope * beyond
