@@ -64,7 +64,7 @@ def apply_model(
     if options.rotate and not is_pca:
         raise ValueError("--rotate needs a model that was saved without --target.")
     rotation = model.rotate(options.rotate) if options.rotate and isinstance(model, PCA) else None
-    table, tally = _open(model, options, scratch), _Tally()
+    table, tally = _open(model, replace(options, missing=missing), scratch), _Tally()
     p, level = len(table.features), options.level
 
     def columns(values: Numbers) -> Columns:

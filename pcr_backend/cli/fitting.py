@@ -21,6 +21,10 @@ from .screening.sample import RowSample
 from .wording import rows_named
 
 _MOST_FITS = 8  # each finds one kind of row, or one level of subtotals
+_NOT_ROWS = (
+    "like one of correlations or covariances, and not rows of data. Say how many rows it was "
+    "computed from, with --n-samples N."
+)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -41,6 +45,7 @@ def fit_table(options: Options, scratch: Path, *, whole: bool) -> Fit:
     for attempt in range(_MOST_FITS):
         spans = [range(each.row, each.row + 1) for each in left_out]
         table = InputTable(source, replace(options, skip_rows=options.skip_rows + spans), None)
+        _check_triangle(table, options)
         sample = RowSample(len(table.names), everything=everything)
         # The gaps of a published matrix are its other triangle.
         gathered = Gathered(table, "impute" if options.n_samples else options.missing or "drop")
@@ -105,7 +110,19 @@ def _refuse_matrix(values: Numbers) -> None:
     """A matrix of correlations, taken for rows of data, gives plausible and wrong eigenvalues."""
     n, p = values.shape
     if n == p > 2 and (np.diagonal(values) > 0).all() and np.allclose(values, values.T):
-        raise ValueError(
-            "the table is a symmetric matrix, like one of correlations or covariances, and not "
-            "rows of data. Say how many rows it was computed from, with --n-samples N."
-        )
+        raise ValueError(f"the table is a symmetric matrix, {_NOT_ROWS}")
+
+
+def _check_triangle(table: InputTable, options: Options) -> None:
+    """A published matrix often lacks one triangle, and sometimes its diagonal."""
+    head, columns = table.head, table.columns
+    empty = [j for j, why in columns.aside.items() if why == "empty" and head.headings[j]]
+    known = head.is_number[:, sorted(columns.numeric + empty)]
+    n, p = known.shape
+    if n < p or p < 3 or known[p:].any():
+        return
+    known, lower = known[:p], np.tri(p, dtype=bool)
+    if options.n_samples and not np.diagonal(known).any():
+        raise ValueError("the matrix has no diagonal. Fill it in: with 1, for correlations.")
+    if not options.n_samples and any(np.array_equal(known, each) for each in (lower, lower.T)):
+        raise ValueError(f"the table is one triangle of a matrix, {_NOT_ROWS}")

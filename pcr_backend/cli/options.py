@@ -44,6 +44,10 @@ _LIBRARY_TERMS = {
     "cv='shuffle'": "--cv shuffle",
     "groups for": "--groups for",
     "cv=": "--cv ",
+    "missing='impute'": "--missing impute",
+    "missing='drop'": "--missing drop",
+    "Pass reference=, or fit it again": "Read the column outside with care",
+    "None, 'auto', 'cpu' or 'cuda[:N]'": "cpu, cuda, cuda:N or auto",
     "device='auto'": "--device auto",
     "device=": "--device ",
 }
@@ -52,7 +56,7 @@ _LIBRARY_TERMS = {
 def in_command_terms(text: str) -> str:
     """Reword the library's advice for someone who has options, not arguments."""
     for argument, option in _LIBRARY_TERMS.items():
-        text = re.sub(rf"(?<= ){argument}|^{argument}", option, text, flags=re.MULTILINE)
+        text = re.sub(rf"(?<!\S){re.escape(argument)}", option, text)
     return text
 
 
@@ -92,6 +96,7 @@ class Options:
     header: bool | None
     skip_rows: list[range]
     na: list[str]
+    strip_flags: bool
     transpose: bool
     odd_rows: Literal["stop", "drop", "keep"]
 
@@ -132,6 +137,8 @@ def parse(arguments: Sequence[str] | None) -> Options:
         )
         if not options.scores:
             parser.error("--model needs --scores FILE, to write its results to")
+    elif options.level != parser.get_default("level"):
+        parser.error("--level needs --model")
     if options.target is None:
         refuse(("cv", "groups", "pls", "coefficients"), "needs --target")
     if options.pls:
@@ -231,6 +238,7 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="another spelling of a missing value",
     )
+    add("--strip-flags", action="store_true", help="read 12.3 p, 5 kg or 7 - Always as its number")
     add(
         "--odd-rows",
         choices=("stop", "drop", "keep"),

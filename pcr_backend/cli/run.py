@@ -15,6 +15,11 @@ from .options import OUTPUTS, Options
 from .outputs import staged
 from .transcript import Transcript
 
+_NO_LETTERS = (
+    "The plots show boxes for letters that their font lacks. Name a font that has them as "
+    "font.family in a matplotlibrc file."
+)
+
 
 def run(options: Options) -> str:
     """Do what the options ask, and return the text to print."""
@@ -30,7 +35,8 @@ def run(options: Options) -> str:
         warnings.simplefilter("always", UserWarning)
         (apply_model if options.model else analyse)(options, Path(scratch), drafts, transcript)
     for each in caught:
-        transcript.note(str(each.message))
+        message = str(each.message)  # matplotlib has one for each letter that it lacks
+        transcript.note(_NO_LETTERS if "missing from font" in message else message)
     if options.json:
         return json.dumps(transcript.fields, allow_nan=False)
     if outputs:

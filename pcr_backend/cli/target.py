@@ -30,6 +30,11 @@ def regress(fit: Fit, options: Options, k: int | None) -> PCR | PLS:
     from .. import PCR, PLS
 
     assert fit.values is not None
+    if not np.ptp(fit.values[:, -1]):
+        raise ValueError(
+            f"--target {fit.table.target!r} is {figure(fit.values[0, -1])} in every complete row, "
+            "so there is nothing to predict. Pick another column."
+        )
     model = (PLS if options.pls else PCR)(
         options.rule if options.rule in CV_RULES else CV_RULES[0],
         cv=options.cv or 10,

@@ -72,6 +72,13 @@ class Transcript:
         for reason, title in _ASIDE.items():
             if names := [name for name in aside if aside[name] == reason]:
                 self.say(f"{title}: {listing(names)}.")
+        if flagged := table.flagged_columns():
+            self.note(
+                f"The numbers in {listing(flagged)} have flags, units or labels after them. "
+                "If they are measurements, give --strip-flags."
+            )
+        if stripped := table.stripped_columns():
+            self.note(f"Ignored what follows the numbers in {listing(stripped)}.")
         levels = {table.head.names[index]: each for index, each in table.columns.levels.items()}
         self.fields["indicators"] = levels
         if levels:

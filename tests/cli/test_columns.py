@@ -25,6 +25,7 @@ def with_column(name, column, place=0):
         ("", SHUFFLED * 7, 0),
         ("Sample", SHUFFLED * 7, 2),
         ("PassengerId", SHUFFLED * 7, 4),
+        ("county", [f"{code:05}" for code in SHUFFLED // 3 * 700], 2),
         ("subject_id", SHUFFLED // 3, 1),
     ],
 )
@@ -127,3 +128,18 @@ def test_tables_give_the_eigenvalues_of_r(pcr, name):
     assert (fields["features"], fields["n_samples"]) == (expected["features"], expected["n"])
     values = expected["eigenvalues"]["correlation"]
     assert_close(fields["eigenvalues"][: len(values)], values, atol=1e-11 * values[0])
+
+
+@pytest.mark.parametrize(
+    ("names", "index"),
+    [
+        ([""], [SHUFFLED % 30]),
+        (["", ""], [SHUFFLED // 10 + 2020, SHUFFLED % 10]),
+        (["", "X"], [range(1, 61), SHUFFLED * 7]),
+        (["...1"], [SHUFFLED * 7]),
+        (["Unnamed: 0.1", "Unnamed: 0"], [SHUFFLED * 7, SHUFFLED * 3]),
+    ],
+)
+def test_an_index_that_pandas_or_r_wrote_is_no_measurement(pcr, names, index):
+    table = write([[*names, *NAMES], *np.column_stack([*index, VALUES]).tolist()])
+    assert pcr(table)["features"] == NAMES

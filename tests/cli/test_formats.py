@@ -207,3 +207,10 @@ def test_samples_in_columns_without_names(pcr):
     np.savetxt("table.txt", VALUES.T)
     assert_clean(pcr("table.txt", "--transpose"), names=[f"column {n}" for n in (1, 2, 3, 4)])
     assert_clean(pcr("table.npy", "--transpose"), names=[f"column {n}" for n in (2, 3, 4, 5)])
+
+
+def test_merged_headings_beside_a_blank_corner_join_the_words_below(pcr):
+    header = [[None, "Sales", None, "Costs", None], ["site", "mean", "max", "mean", "max"]]
+    body = [[f"s{index}", *row] for index, row in enumerate(VALUES.tolist())]
+    name = edited(header + body, lambda sheet: list(map(sheet.merge_cells, ["B1:C1", "D1:E1"])))
+    assert_clean(pcr(name), names=["Sales mean", "Sales max", "Costs mean", "Costs max"])

@@ -57,3 +57,15 @@ def test_a_saved_model_encodes_another_table_alike(pcr):
     assert "row 5, column 'soil' holds 'peat', which the model has not seen" in pcr.error(*apply)
     write([row[:4] for row in new], "new.csv")
     assert "needs a column 'soil'" in pcr.error(*apply)
+
+
+def test_a_model_scores_its_own_table_whatever_its_incomplete_rows_hold(pcr):
+    table = rows()
+    table[5][1:3] = "peat", ""
+    pcr(write(table), "--target", "crop", "--save", "fit.model")
+    apply = ["table.csv", "--model", "fit.model", "--scores", "scores.csv"]
+    assert pcr(*apply)["n_dropped"] == 1
+    pcr("table.csv", "--target", "crop", "--save", "fit.model", "--missing", "impute")
+    table[5][1] = "loam"
+    write(table)
+    assert "'loam', which the model has not seen" in pcr.error(*apply)

@@ -169,3 +169,24 @@ def test_any_run_has_a_page(pcr, kind):
 )
 def test_options_that_do_not_go_together_are_refused(pcr, options, message):
     assert message in pcr.error(WINE, *options)
+
+
+def test_a_constant_target_is_refused(pcr):
+    table = write(records(VALUES * [0, 1, 1, 1] + 2))
+    assert "'alpha' is 2 in every complete row" in pcr.error(table, "--target", "alpha")
+
+
+def test_a_level_is_not_silently_ignored(pcr):
+    assert "--level needs --model" in pcr.error(WINE, "--level", 0.9, "--html", "page.html")
+
+
+def test_letters_that_the_plots_lack_make_one_note(pcr):
+    table = write([["温度", "湿度", "風速", "雨量"], *VALUES.tolist()])
+    notes = pcr(table, "--html", "page.html")["notes"]
+    assert sum("font" in note for note in notes) == 1
+
+
+def test_advice_names_options_and_not_arguments(pcr):
+    assert "Use cpu, cuda, cuda:N or auto." in pcr.error(WINE, "--device", "gpu")
+    pcr(write(records(VALUES[:7])), "--target", "alpha", "--pls", "--save", "fit.model")
+    assert "reference=" not in pcr.text("table.csv", "--model", "fit.model", "--scores", "s.csv")

@@ -259,3 +259,37 @@ def test_labels_that_spell_a_gap_or_a_number_are_kept_as_typed(pcr):
 )
 def test_a_table_with_nothing_to_analyse_says_why(pcr, text, cause):
     assert re.search(cause, pcr.error(save(text)))
+
+
+@pytest.mark.parametrize("flag", [" p", " kg", "**", " - Always"])
+def test_flags_after_numbers_are_named_and_can_be_stripped(pcr, flag):
+    rows = records()
+    rows[50][2] += flag
+    assert "--strip-flags" in pcr.error(write(rows))
+    assert_clean(pcr("table.csv", "--strip-flags"))
+    for row in rows[1:50]:
+        row[2] += flag
+    assert "The numbers in beta have flags" in pcr.text(write(rows), "--exclude", "site")
+    fields = pcr("table.csv", "--strip-flags")
+    assert_clean(fields)
+    assert "Ignored what follows the numbers in beta." in fields["notes"]
+
+
+def test_a_colon_is_a_missing_value_with_or_without_a_flag(pcr):
+    rows = records()
+    rows[3][1] = ": "
+    assert_clean(pcr(write(rows)), np.delete(VALUES, 2, axis=0))
+    rows[3][1] = ": c"
+    assert_clean(pcr(write(rows), "--strip-flags"), np.delete(VALUES, 2, axis=0))
+
+
+def test_several_rows_of_headings_are_named_at_once(pcr):
+    rows = records()
+    rows[1:1] = [["Where?", *["How much?"] * 4], ['{"ImportId":"Q"}'] * 5]
+    assert "Leave them out with --skip-rows 2-3" in pcr.error(write(rows))
+    assert_clean(pcr("table.csv", "--skip-rows", "2-3"))
+
+
+def test_a_download_that_was_cut_short_is_named(pcr):
+    Path("table.csv.gz").write_bytes(gzip.compress(CLEAN.encode())[:-40])
+    assert "table.csv.gz is not a whole gzip file" in pcr.error("table.csv.gz")

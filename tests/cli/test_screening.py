@@ -28,6 +28,14 @@ NOT_DATA = {
     "years and codes": (with_rows([0, 0], [[2020, 2021, 2022, 2023], [5, 5, 2, 1]]), [2, 3]),
     "a total on top": (with_rows(0, VALUES.sum(axis=0)), [2]),
     "a mean": (with_rows(60, VALUES.mean(axis=0).round(2)), [62]),
+    "a mean and a deviation": (
+        np.vstack([VALUES, VALUES.mean(axis=0).round(2), VALUES.std(axis=0, ddof=1).round(2)]),
+        [62, 63],
+    ),
+    "a mean between the extremes": (
+        np.vstack([VALUES, VALUES.min(axis=0), VALUES.mean(axis=0), VALUES.max(axis=0)]),
+        [62, 63, 64],
+    ),
     "subtotals": (subtotalled(20), [22, 43, 64]),
     "subtotals above their rows": (subtotalled(20, below=False), [2, 23, 44]),
     "subtotals of small groups": (subtotalled(3), list(range(5, 82, 4))),
@@ -113,3 +121,14 @@ def test_undeclared_codes_are_named(pcr):
     assert_clean(pcr(table, "--odd-rows", "keep"), values)
     values[:, [1, 3]] = np.linspace(40, 99, 60)[:, None].round()
     assert pcr(write([NAMES, *values.tolist()]))["n_samples"] == 60
+
+
+@pytest.mark.parametrize("missing", ["drop", "impute"])
+def test_a_triangle_of_correlations_is_not_rows_with_gaps(pcr, missing):
+    def triangle(k):
+        cells = np.where(np.tri(4, k=k), np.corrcoef(VALUES.T).astype(str), "-")
+        return write([["", *NAMES], *np.column_stack([NAMES, cells])])
+
+    assert "--n-samples N" in pcr.error(triangle(0), "--missing", missing)
+    assert_clean(pcr(triangle(0), "--n-samples", 60))
+    assert "no diagonal" in pcr.error(triangle(-1), "--n-samples", 60)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -17,10 +17,12 @@ Mask: TypeAlias = NDArray[np.bool_]
 
 MISSING = (
     *("", "NA", "N/A", "n/a", "N.A.", "N.A", "<NA>", "NaN", "NULL", "None", "nil", "missing"),
-    *("\\N", "?", ".", "..", "...", "-", "--", "\N{EN DASH}", "\N{EM DASH}"),
+    *("\\N", "?", ":", ".", "..", "...", "-", "--", "\N{EN DASH}", "\N{EM DASH}"),
     *("#N/A", "#NA", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"),
 )
 _CURRENCY = r"^([+-]?)[$€£¥] ?| ?[$€£¥]$"
+# What follows the number in "12.3 p", "5 kg", "0.4**" and "7 - Always".
+_FLAG = r"( +\p{L}{1,3}| - \D+| ?\*+)$"
 _OTHER_MARK = {".": ",", ",": "."}
 
 
@@ -32,6 +34,7 @@ class Spelling:
     missing: Sequence[str] = MISSING
     #: False where no cell showed the mark, so that a later 1,234 could mean either.
     settled: bool = True
+    strips_flags: bool = False
 
     def read(self, text: pl.Series) -> tuple[Numbers, Mask]:
         """Return the cells' values, NaN where there is none, and which cells are text."""
@@ -41,14 +44,21 @@ class Spelling:
         is_text = np.zeros(len(text), dtype=bool)
         rest = np.flatnonzero(~np.isfinite(values))
         text = text.gather(rest).fill_null("").str.normalize("NFKC").str.strip_chars()
-        gap = text.str.to_lowercase().is_in([word.lower() for word in self.missing]).to_numpy()
-        values[rest] = np.where(gap, np.nan, self._written_out(text))
+        plain = text.str.replace(_FLAG, "") if self.strips_flags else text
+        gaps = [word.lower() for word in self.missing]
+        gap = (text.str.to_lowercase().is_in(gaps) | plain.is_in(self.missing)).to_numpy()
+        values[rest] = np.where(gap, np.nan, self._written_out(plain))
         is_text[rest] = ~gap & np.isnan(values[rest])
         return values, is_text
 
     def misspelt(self, cells: Cells) -> Mask:
         """Tell which cells would be numbers with the other decimal mark."""
-        return ~np.isnan(Spelling(_OTHER_MARK[self.decimal]).read(series(cells))[0])
+        other = Spelling(_OTHER_MARK[self.decimal], strips_flags=self.strips_flags)
+        return ~np.isnan(other.read(series(cells))[0])
+
+    def flagged(self, cells: Cells) -> Mask:
+        """Tell which cells of text --strip-flags would make numbers or gaps."""
+        return ~replace(self, strips_flags=True).read(series(cells))[1]
 
     def _written_out(self, text: pl.Series) -> Numbers:
         """Read numbers as a spreadsheet shows them: grouped, as money or as percentages."""

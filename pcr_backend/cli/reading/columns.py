@@ -17,8 +17,9 @@ from .cells import Numbers
 from .header import Head
 
 _ID_NAME = re.compile(
-    r"(?i:^(id|uid|uuid|idx|rowid|rownames?|unnamed: \d+|__index_level_\d+__)$|[ _.-]id$|^id[ _.-])"
-    r"|[a-z](Id|ID)$"
+    r"(?i:^(id|uid|uuid|idx|rowid|rownames?)$|[ _.-]id$|^id[ _.-])|[a-z](Id|ID)$"
+    # What pandas and R call an index that was saved without a name, and read again.
+    r"|(?i:^(unnamed: [\d.]+|__index_level_\d+__|\.\.\.1)$)"
 )
 # These may also name a measurement, so they mark an id only when no value repeats.
 _LIKELY_ID_NAME = re.compile(
@@ -29,6 +30,7 @@ _LIKELY_ID_NAME = re.compile(
 _DATE_NAME = re.compile(r"(?i)(^|[ _.-])(date|datetime|timestamp)($|[ _.-])|^day$")
 _DATE = re.compile(r"\s*(\d{1,4}[-/.]\w{1,3}[-/.]\d{1,4}|\d{4}-\d\d$|\d\d?:\d\d)")
 _MONTH_OR_DAY = re.compile(r"(18|19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])?")
+_PADDED = re.compile(r"0[0-9]{3,}")
 _LABELS = ("id", "text", "date")
 
 
@@ -183,15 +185,19 @@ def _is_calendar(head: Head, index: int) -> bool:
 def _is_id(head: Head, index: int, leading: list[int]) -> bool:
     """Judge a column of whole numbers. Being sorted or evenly spaced is not enough."""
     name = head.names[index]
-    if _ID_NAME.search(name):
+    # Blank headings before named ones are how pandas and R write their index, of one level or more.
+    if _ID_NAME.search(name) or index < head.n_index_columns:
         return True
-    if index != leading[0] and not _LIKELY_ID_NAME.match(name):
+    if _is_padded(head, index):
+        return True
+    # R renames its index X when it reads it, and then writes a new one before it.
+    likely = _LIKELY_ID_NAME.match(name) or (head.is_margin(0) and (index, name) == (1, "X"))
+    if index != leading[0] and not likely:
         return False
     values = _sorted_values(head, index)
     if np.any(np.diff(values) == 0):
         return False
-    # A blank heading among named ones is how pandas and R write their index.
-    if _LIKELY_ID_NAME.match(name) or head.is_margin(index):
+    if likely or head.is_margin(index):
         return True
     # The first column counts the rows, unless it holds years, or ranks like its neighbour.
     start = values[0]
@@ -201,6 +207,12 @@ def _is_id(head: Head, index: int, leading: list[int]) -> bool:
         and (start in (0, 1) or (start >= 100 and not 1500 <= start <= 2200))
         and not any(np.array_equal(values, _sorted_values(head, other)) for other in leading[1:])
     )
+
+
+def _is_padded(head: Head, index: int) -> bool:
+    """Tell whether zeros pad all values to one length, as in postal codes such as 02134."""
+    cells = head.cells[head.is_number[:, index], index].tolist()
+    return any(map(_PADDED.fullmatch, cells)) and len(set(map(len, cells))) == 1
 
 
 def _sorted_values(head: Head, index: int) -> Numbers:

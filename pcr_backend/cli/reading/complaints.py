@@ -16,6 +16,13 @@ def not_a_number(row: int, name: str, cell: str) -> ValueError:
     )
 
 
+def flagged(row: int, name: str, cell: str) -> ValueError:
+    return ValueError(
+        f"{_holds(row, name, cell)}, with a flag, a unit or a label after its value. Ignore all "
+        f"of those with --strip-flags, or leave the column out with --exclude {name!r}."
+    )
+
+
 def other_mark(row: int, name: str, cell: str, decimal: str) -> ValueError:
     return ValueError(
         f"{_holds(row, name, cell)}, but the table was read with the decimal mark {decimal!r}. "
@@ -31,17 +38,19 @@ def infinite(row: int, name: str, value: float) -> ValueError:
     )
 
 
-def row_of_text(head: Head, row: int, name: str, cell: str) -> ValueError:
+def row_of_text(head: Head, row: int, last: int, name: str, cell: str) -> ValueError:
+    which = f"row {row} has" if row == last else f"rows {row} to {last} have"
     return ValueError(
-        f"row {row} has text where numbers are due ({cell[:40]!r} under {name!r}), like a row of "
-        f"units or a second header. {_skip_advice(head, row)}"
+        f"{which} text where numbers are due ({cell[:40]!r} under {name!r}), like a row of "
+        f"units or a second header. {_skip_advice(head, row, last)}"
     )
 
 
 def too_long(head: Head, row: int) -> ValueError:
     return ValueError(
         f"row {row} has more cells than the table's {len(head.names)} columns. A cell may hold the "
-        f"delimiter without being quoted, or --delimiter may be needed. {_skip_advice(head, row)}"
+        "delimiter without being quoted, or --delimiter may be needed. "
+        + _skip_advice(head, row, row)
     )
 
 
@@ -73,7 +82,8 @@ def no_numbers(head: Head, columns: ColumnRoles) -> ValueError:
         example = head.cells[np.argmax(head.cells[:, words[-1]] != ""), words[-1]]
         advice = (
             f"The columns hold words, such as {example[:40]!r}. If these are answers on a scale, "
-            "replace them with their numbers, or export the codes and not the labels."
+            "replace them with their numbers, or export the codes and not the labels. If they "
+            "are numbers with units after them, give --strip-flags."
         )
     return ValueError(f"no column of numbers is left among {listing(head.names)}. {advice}")
 
@@ -82,6 +92,11 @@ def _holds(row: int, name: str, cell: str) -> str:
     return f"row {row}, column {name!r} holds {cell[:40]!r}"
 
 
-def _skip_advice(head: Head, row: int) -> str:
-    above = f", or use --skip-rows 1-{row - 1} if it holds the column names"
-    return f"Leave it out with --skip-rows {row}{above if row < head.first_row + 30 else ''}."
+def _skip_advice(head: Head, row: int, last: int) -> str:
+    rows = (
+        f"it out with --skip-rows {row}"
+        if row == last
+        else f"them out with --skip-rows {row}-{last}"
+    )
+    above = f", or use --skip-rows 1-{last - 1} if row {last} holds the column names"
+    return f"Leave {rows}{above if row < head.first_row + 30 else ''}."

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shutil
 import sys
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
@@ -33,4 +34,5 @@ def open_reader(options: Options, scratch: Path) -> FileReader:
     if path.is_file() and path.stat().st_size == 0:
         raise ValueError("the table is empty.")
     reader = getattr(import_module(f".{name}", __package__), f"read_{name}")(path, options)
+    reader = replace(reader, spelling=replace(reader.spelling, strips_flags=options.strip_flags))
     return transposed(reader) if options.transpose else reader

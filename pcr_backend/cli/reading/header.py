@@ -6,6 +6,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,6 +31,12 @@ class Head:
     is_number: Mask  # (rows, columns): with either decimal mark
     is_text: Mask  # (rows, columns): neither a number nor a gap
     notes: list[str]
+
+    @cached_property
+    def n_index_columns(self) -> int:
+        """Count the first columns without a heading, if all the others have one."""
+        n_blank = self.headings.count("")
+        return n_blank if 2 * n_blank < len(self.headings) and all(self.headings[n_blank:]) else 0
 
     def is_margin(self, index: int) -> bool:
         """Tell whether a column has no heading although others have."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Literal
 
 import numpy as np
@@ -15,7 +16,7 @@ from tqdm import tqdm
 from ... import with_names
 from ..options import Options
 from . import complaints, indicators
-from .cells import Cells, Mask, Numbers, Spelling
+from .cells import Cells, Mask, Numbers, Spelling, series
 from .columns import choose_columns, kinds_of
 from .header import read_head, skipped
 from .source import Block, FileReader
@@ -80,6 +81,24 @@ class InputTable:
     def text(self, batch: Batch, columns: Sequence[int]) -> Cells:
         """Return a batch's cells in some of the columns of labels, groups or categories."""
         return batch.text[:, [self.columns.textual.index(index) for index in columns]]
+
+    def flagged_columns(self) -> list[str]:
+        """Name the columns set aside as text that are mostly numbers with flags or units."""
+        head, spelling = self.head, self._source.spelling
+        words = [index for index, reason in self.columns.aside.items() if reason == "text"]
+        is_text = head.is_text[:, words]
+        flagged = spelling.flagged(head.cells[:, words]).reshape(is_text.shape) & is_text
+        mostly = 2 * flagged.sum(axis=0) > is_text.sum(axis=0)
+        return [head.names[index] for index in compress(words, mostly)]
+
+    def stripped_columns(self) -> list[str]:
+        """Name the analysed columns in whose first rows --strip-flags ignores something."""
+        head, spelling, numeric = self.head, self._source.spelling, self.columns.numeric
+        if not spelling.strips_flags:
+            return []
+        cells = head.cells[:, numeric]
+        is_text = replace(spelling, strips_flags=False).read(series(cells))[1].reshape(cells.shape)
+        return [head.names[numeric[place]] for place in np.flatnonzero(is_text.any(axis=0))]
 
     def batches(self, task: str) -> Iterator[Batch]:
         """Read the file from its start, showing `task` beside a progress bar on a terminal."""
@@ -147,37 +166,37 @@ class InputTable:
         }
 
     def _with_indicators(self, batch: Batch) -> Batch:
-        parts = []
+        if not any(self.columns.levels.values()):  # none, or they are still being looked for
+            return batch
+        measured, target = np.hsplit(batch.values, [len(self.columns.features)])
+        # A row that is left blank for its gaps, such as a footnote, may hold any text.
+        known, parts = ~np.isnan(measured), []
+        scored = known.all(axis=1) | (known.any(axis=1) & (self.gap_policy == "impute"))
         for index, levels in self.columns.levels.items():
-            if not levels:  # they are still being looked for
-                return batch
             cells = self.text(batch, [index])[:, 0]
             parts.append(indicators.encode(cells, levels))
-            # A row without any of its measurements, such as a footnote, is not scored anyway.
-            scored = ~np.isnan(batch.values).all(axis=1) | (not self.columns.numeric)
             unseen = np.flatnonzero(np.isnan(parts[-1][:, 0]) & scored)
             if self._options.model and len(unseen):
                 row, cell = batch.rows[unseen[0]], cells[unseen[0]]
                 raise complaints.unseen_level(row, self.head.names[index], cell, levels)
-        if not parts:
-            return batch
-        measured, target = np.hsplit(batch.values, [len(self.columns.features)])
         return replace(batch, values=np.hstack([measured, *parts, target]))
 
     def _values(self, block: Block, rows: NDArray[np.intp], wanted: Mask) -> Numbers:
         numeric, spelling, names = self.columns.numeric, self._source.spelling, self.head.names
         values, is_text = block.read(numeric, spelling)
-        if (
-            self._options.model and self.target
-        ):  # such as "pending", which keeps no row from a score
+        if self._options.model and self.target:  # one such as "pending" keeps no row from a score
             is_text[:, -1] = False
         if at := _first(is_text, wanted):
             row, index = at[0], numeric[at[1]]
             cell = block.words([index])[row, 0]
             if spelling.misspelt(np.array([cell], dtype=object))[0]:
                 raise complaints.other_mark(rows[row], names[index], cell, spelling.decimal)
-            if is_text[row].sum() > max(len(numeric) / 2, 1):
-                raise complaints.row_of_text(self.head, rows[row], names[index], cell)
+            if spelling.flagged(np.array([cell], dtype=object))[0]:
+                raise complaints.flagged(rows[row], names[index], cell)
+            wordy = is_text[row:].sum(axis=1) > max(len(numeric) / 2, 1)
+            if n_rows := np.logical_and.accumulate(wordy).sum():
+                last = rows[row + n_rows - 1]
+                raise complaints.row_of_text(self.head, rows[row], last, names[index], cell)
             raise complaints.not_a_number(rows[row], names[index], cell)
         if len(self._codes):
             # In single precision, -999.9 is stored as another number.

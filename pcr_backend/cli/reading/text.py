@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gzip
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -55,4 +56,7 @@ def lines_of(path: Path, encoding: str) -> Iterator[Lines]:
 def _opened(path: Path) -> Iterator[tuple[Any, IO[bytes]]]:
     """Yield the file's content, and the file itself, whose position gives the progress."""
     with path.open("rb") as file:
-        yield (gzip.GzipFile(fileobj=file) if path.suffix.lower() == ".gz" else file), file
+        try:
+            yield (gzip.GzipFile(fileobj=file) if path.suffix.lower() == ".gz" else file), file
+        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+            raise ValueError(f"{path.name} is not a whole gzip file ({error}).") from None

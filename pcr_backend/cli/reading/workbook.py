@@ -68,8 +68,13 @@ def _unmerge(rows: list[list[Any]], merged: list[Any]) -> list[str]:
     down = [each for each in down if each[1] < len(rows) and each[2] < len(rows[0])]
     # Headings that span columns stand beside one that spans the header's rows, above any number.
     start = int(np.argmax(np.isfinite(_block(rows[:MIN_HEAD_ROWS]).numbers).sum(axis=1) > 1))
-    spans = {row for row, _, _ in across if row < start}
-    first, last = max(((top, bottom) for top, bottom, _ in down if top in spans), default=(0, 0))
+    spans = [row for row, _, _ in across if row < start]
+    headers = [(top, bottom) for top, bottom, _ in down if top in spans]
+    # Unlike a title, several in one row head the row of words below them.
+    headers = headers or [
+        (row, row + 1) for row in spans if spans.count(row) > 1 and row + 1 < start
+    ]
+    first, last = max(headers, default=(0, 0))
     for top, bottom, column in down:
         if top >= start:
             for row in rows[top : bottom + 1]:

@@ -13,9 +13,14 @@ import numpy as np
 from ..reading.cells import Mask, Numbers
 
 _ROUNDING = 2e-3  # of printed figures, relative to their sum
-_MOST_COLUMNS = 24  # that are added up
+_MOST_COLUMNS = 24
 _PATIENCE = 300  # suspects, before the runs must cover half of the rows so far
 _STARTS = 20  # of each kind, from which a run is tried
+
+
+def narrowed(values: Numbers) -> Numbers:
+    """Return evenly spaced columns, few enough to be quick and enough to rule out chance."""
+    return values[:, :: -(-values.shape[1] // _MOST_COLUMNS)]
 
 
 def adds_up(row: Numbers, sums: Numbers, tolerance: float = _ROUNDING) -> Mask:
@@ -30,7 +35,7 @@ def subtotals(values: Numbers, suspects: Sequence[int]) -> list[int]:
 
     Small whole numbers add up here and there by chance, but not all the way down.
     """
-    values = values[:, :: -(-values.shape[1] // _MOST_COLUMNS)]
+    values = narrowed(values)
     above = np.cumulative_sum(np.nan_to_num(values), axis=0, dtype=float, include_initial=True)
     runs: list[range] = []  # each ends with its subtotal
     for count, place in enumerate(suspects):
@@ -62,6 +67,20 @@ def is_mean(row: Numbers, means: Numbers, ranges: Numbers) -> bool:
     varies = ranges > 0
     close = np.abs(row - means)[varies] <= 0.005 * ranges[varies]
     return bool(close.all() and np.count_nonzero(row[varies] % 0.5) >= 3)
+
+
+def are_statistics(rows: Numbers, others: Numbers) -> bool:
+    """Tell whether every row is a statistic of the others, such as their deviation or maximum."""
+    known = np.ma.masked_invalid(others)
+    mean, count, deviation = known.mean(axis=0), known.count(axis=0), known.std(axis=0, ddof=1)
+    statistics = [mean, count, deviation, deviation**2, deviation / np.sqrt(count)]
+    statistics += [each(known, axis=0) for each in (np.ma.std, np.ma.sum, np.ma.min, np.ma.max)]
+    statistics += [np.ma.median(known, axis=0)]
+    # A cell may be blank, or rounded.
+    exact = np.ma.stack(statistics).filled(np.nan)
+    tolerance = 0.05 * np.minimum(deviation.filled(0), np.abs(exact) + 0.1) + 1e-9
+    differs = np.abs(rows[:, None] - exact) > tolerance
+    return bool((~differs.any(axis=2)).any(axis=1).all())
 
 
 def is_heading(row: Numbers, others: Numbers, *, at_edge: bool, is_far: bool) -> bool:

@@ -16,17 +16,19 @@ from ..reading.table import InputTable
 from . import evidence
 from .sample import RowSample
 
-Kind = Literal["total", "sum", "mean", "heading", "outlier"]
+Kind = Literal["total", "sum", "mean", "summary", "heading", "outlier"]
 DESCRIPTIONS: dict[Kind, str] = {
     "total": "the total of the rows above it",
     "sum": "the sum of other rows",
     "mean": "the mean of the other rows",
+    "summary": "the mean and other statistics of the rows above",
     "heading": "years, codes or other numbers unlike the rest",
     "outlier": "far from the other rows",
 }
 _MOST_COMPONENTS = 50
 _MOST_NAMED = 20
 _FEWEST_ROWS = 4
+_MOST_STATISTICS = 8
 _EDGE = 3  # rows at the top and at the bottom
 
 
@@ -66,6 +68,7 @@ def flag_rows(sample: RowSample, fitted: Spectrum, table: InputTable) -> list[Fl
     kinds = (
         _subtotals(values[: sample.n_first], [leverage > far, larger])
         or _total(values, sums, ranked[:3])
+        or (_summary(values) if sample.n_first == sample.n_rows else {})
         or _headings(values, suspects)
     )
     last = np.flatnonzero(~np.isnan(scores[:, 0]))[-1:]
@@ -105,6 +108,21 @@ def _total(values: Numbers, sums: Numbers, suspects: Iterable[int]) -> dict[int,
         # Published totals often include rows that were too small to print.
         if len(values) >= 20 and evidence.adds_up(row, sums - row, 0.03):
             return {place: "sum"}
+    return {}
+
+
+def _summary(values: Numbers) -> dict[int, Kind]:
+    """Find several last rows that sum up the table: its mean, and other statistics."""
+    values = evidence.narrowed(values)
+    known = np.flatnonzero(~np.isnan(values).all(axis=1))
+    values = values[known]
+    for n_rows in range(min(_MOST_STATISTICS, len(known) - _FEWEST_ROWS), 1, -1):
+        rows, others = values[-n_rows:], values[:-n_rows]
+        means = np.nansum(others, axis=0) / np.maximum(np.isfinite(others).sum(axis=0), 1)
+        ranges = np.fmax.reduce(others) - np.fmin.reduce(others)
+        has_mean = any(evidence.is_mean(row, means, ranges) for row in rows)
+        if has_mean and evidence.are_statistics(rows, others):
+            return dict.fromkeys(known[-n_rows:].tolist(), "summary")
     return {}
 
 
