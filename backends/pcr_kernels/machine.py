@@ -96,8 +96,9 @@ def single_threaded_blas(allowed: int | None = None) -> AbstractContextManager[N
         if nested:  # this thread has lowered it already, and will restore it
             return
         # Its threads start on demand, and serve every `in_threads` until the limit is lifted.
+        # They end with its last reference. An interrupt in `shutdown` could leave a lock held.
+        undo.append(partial(setattr, _own, "pool", None))
         _own.pool = ThreadPoolExecutor(_own.threads)
-        undo.append(_own.pool.shutdown)
         if _lowered.setdefault("by", undo) is not undo:  # another has, and will restore it
             own = filter(_limited_per_thread, blas.lib_controllers)
             blas = blas.select(filepath=[library.filepath for library in own])

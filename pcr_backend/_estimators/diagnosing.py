@@ -17,8 +17,8 @@ from .base import Estimator
 from .state import Model, Source, warn
 
 _ROUGH = (
-    "This PLS model has no sample of its rows, so its limits rest on normal theory, and are too "
-    "tight unless rows far outnumber columns. Pass reference=, or fit it again."
+    "This PLS model has too few of its rows to measure its limits on, so they rest on normal "
+    "theory, and are too tight unless rows far outnumber columns. Pass ordinary rows as reference=."
 )
 
 

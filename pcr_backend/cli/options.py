@@ -46,7 +46,7 @@ _LIBRARY_TERMS = {
     "cv=": "--cv ",
     "missing='impute'": "--missing impute",
     "missing='drop'": "--missing drop",
-    "Pass reference=, or fit it again": "Read the column outside with care",
+    "Pass ordinary rows as reference=": "Read the column outside with care",
     "None, 'auto', 'cpu' or 'cuda[:N]'": "cpu, cuda, cuda:N or auto",
     "device='auto'": "--device auto",
     "device=": "--device ",
