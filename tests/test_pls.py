@@ -69,7 +69,7 @@ def test_a_large_wide_table_goes_through_its_principal_components(lib):
     x, y = problem(40, 30_000, 2)
     theirs = PLSRegression(12, tol=1e-26, max_iter=10_000).fit(x, y)
     assert_close(
-        pcr.PLS(12, cv=2).fit(lib(x), lib(y)).transform(lib(x)), theirs.transform(x), atol=1e-6
+        pcr.PLS(12, cv=2).fit(lib(x), lib(y)).transform(lib(x)), theirs.transform(x), atol=5e-7
     )
 
 
