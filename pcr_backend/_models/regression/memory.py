@@ -19,8 +19,8 @@ def check_fold_memory(backend: Backend, width: int, n_folds: int, kept: int, hel
     if (matrices - held) * size <= usable:
         return
     remedy = (
-        f"Use fewer folds than {n_folds}, fewer columns, or an integer n_components, which needs "
-        "no folds."
+        f"Use fewer folds than {n_folds}, fewer columns, or PCR with an integer n_components, "
+        "which needs no folds."
         if n_folds > 1
         else "Use fewer columns."
     )
