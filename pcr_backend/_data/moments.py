@@ -44,9 +44,8 @@ class Moments:
     error: float  # see PRODUCT_ERROR
     eps: float  # the relative spacing of the input's values
     unit: Array | None = None  # (..., p): powers of two that extreme columns are measured in
-    weight: Array | None = (
-        None  # (...): sum(w ** 2) / sum(w), a typical row's weight, or None for 1
-    )
+    #: (...): sum(w ** 2) / sum(w), a typical row's weight, or None for 1.
+    weight: Array | None = None
     #: Set in moments about zero, whose origin and offset are 0: those that they were made from.
     about_mean: "Moments | None" = None
     sample: RowSample | None = None  # some of a stream's rows, if a rule asked for them
@@ -173,10 +172,8 @@ class Moments:
         """Undo the merge of some rows that these moments `can_spare`."""
         if part is None:
             return self
-        count, gap = (
-            self.count - part.count,
-            (part.origin - self.origin) + (part.offset - self.offset),
-        )
+        count = self.count - part.count
+        gap = (part.origin - self.origin) + (part.offset - self.offset)
         scatter = self.backend.plus_outer(
             self.scatter, gap, -gap * (part.count * self.count / count)
         )

@@ -22,9 +22,7 @@ _DTYPES = {
     "float32": ("float32", EPS32),
     **dict.fromkeys(["bool", "int8", "uint8", "int16", "uint16"], ("float32", EPS64)),
     **dict.fromkeys(["int32", "uint32", "float64"], ("float64", EPS64)),
-    **dict.fromkeys(
-        ["int64", "uint64"], ("float64", 2.0**-70)
-    ),  # they have no rounding to speak of
+    **dict.fromkeys(["int64", "uint64"], ("float64", 2.0**-70)),  # no rounding to speak of
     "float128": ("float64", 2.0**-63),
 }
 

@@ -175,10 +175,8 @@ def _read_pcr(
     )
     model = None
     if fit := saved.get("fit"):
-        scaling, targets = (
-            Scaling(moments(fit["x"]), fit["scale"]),
-            Scaling(moments(fit["y"]), False),
-        )
+        scaling = Scaling(moments(fit["x"]), fit["scale"])
+        targets = Scaling(moments(fit["y"]), False)
         slopes, curve = fit["slopes"], fit["curve"] and Curve(**fit["curve"])
         path = RegressionPath(
             scaling,

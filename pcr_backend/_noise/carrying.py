@@ -107,6 +107,5 @@ def units_warning(eig: Decomposition, count: Array, carrying: Array) -> tuple[st
         )
     return (
         f"{cause}: the noise of high-variance columns outranks what the others share. "
-        "If that is only their "
-        "units, use scale=True.",
+        "If that is only their units, use scale=True.",
     )

@@ -111,8 +111,6 @@ def _checksums(table: Table, scaling: Scaling) -> Array:
     phase = index * xp.sqrt(index + 0.3)
     mix = (phase - xp.floor(phase) - 0.5) / scaling.deviation
     sums = Linear.centred(scaling, mix[..., None], table.output.dtype)
-    rows = backend.put(table.storage.project(sums.shift, sums.matrix, sums.bias, sums.dtype)[0])[
-        ..., 0
-    ]
-    weights = table.weights
+    projected, _ = table.storage.project(sums.shift, sums.matrix, sums.bias, sums.dtype)
+    rows, weights = backend.put(projected)[..., 0], table.weights
     return rows if weights is None else xp.where(weights > 0, rows * xp.sqrt(weights), 0.0)

@@ -85,10 +85,8 @@ class FoldMoments:
             most = most_blocks(len(assigned), self.p + max(known, default=0))
             blocks = coarsened([*self.blocks, *later], most)
         y_dtype, seen = max(self.y_dtype, other.y_dtype), self.seen + other.seen
-        output, reference = (
-            self.output.joined(other.output),
-            joined(self.reference, other.reference),
-        )
+        output = self.output.joined(other.output)
+        reference = joined(self.reference, other.reference)
         tallies = {"assigned": assigned, "blocks": blocks, "reference": reference}
         return replace(self, output=output, y_dtype=y_dtype, seen=seen, **tallies)  # type: ignore[arg-type]
 
