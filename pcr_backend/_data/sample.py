@@ -30,6 +30,11 @@ class Rows(NamedTuple):
     y: Array | None  # (m, targets)
     groups: np.ndarray | None = None  # (m,), if these are all the rows of a table that has groups
 
+    @property
+    def row_weights(self) -> np.ndarray:
+        """Shape (..., m), for rows on the host: 1 each, if they were given none."""
+        return np.ones(self.x.shape[:-1]) if self.weights is None else self.weights[..., 0]
+
 
 @dataclass(frozen=True, eq=False)
 class RowSample:

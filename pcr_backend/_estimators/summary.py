@@ -9,6 +9,7 @@ from scipy.special import stdtrit
 
 from pcr_kernels import host
 
+from .._data.aligned import aligned
 from .._models.regression.cautions import called, cautions
 from .._models.regression.intervals import cross_validated_rmse
 from .._models.regression.model import Regression
@@ -166,9 +167,4 @@ def _number(value: float) -> str:
 
 
 def _table(heads: list[str], rows: list[list[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(heads, *rows, strict=True)]
-    lines = (
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
-        for row in (heads, *rows)
-    )
-    return "\n".join(f"  {line}" for line in lines)
+    return "\n".join(f"  {line}" for line in aligned([heads, *rows]))

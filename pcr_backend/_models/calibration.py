@@ -28,11 +28,8 @@ _FOLDS = 20  # of a table that is whole in the sample
 def limits_of(model: Projection | Regression, reference: RowSample | None) -> Limits:
     with model.scaling.backend.guard():
         sample = reference.gathered() if reference and reference.parts else None
-        if sample is not None:
-            weights = (
-                np.ones(len(sample.keys)) if sample.weights is None else sample.weights[..., 0]
-            )
-            sample = sample if np.count_nonzero(weights, -1).min() >= _FEWEST_ROWS else None
+        if sample is not None and np.count_nonzero(sample.row_weights, -1).min() < _FEWEST_ROWS:
+            sample = None
         if reference is None or sample is None:
             limits = from_normal_theory(model.subspace, _residual_eigenvalues(model))
         elif len(sample.keys) == reference.seen and _bends_to_its_rows(model, sample):
@@ -59,7 +56,7 @@ def _held_out(
     """Return T², Q and the weight of each of a whole table's rows, under a fit without it."""
     scaling, k = model.scaling.on_host, int(np.count_nonzero(model.subspace.on_host.variances))
     output = OutputSpec(host, "float64")
-    weights = np.ones(len(sample.x)) if sample.weights is None else sample.weights[:, 0]
+    weights = sample.row_weights
     used, center = np.flatnonzero(weights > 0), scaling.moments.is_centred
     table = Table(sample.x, host, output, scaling.moments.eps, center=center)
     table = table if sample.weights is None else replace(table, weights=weights)

@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from pcr_kernels import Array, backend_for
+from pcr_kernels import Array, host
+
+from .._data.aligned import aligned
 
 _SMALL = 0.3  # the usual line under which a loading is not worth reading
 _MOST_ROWS = 100
@@ -64,7 +66,10 @@ class Rotation:
     converged: bool
 
     def __repr__(self) -> str:
-        communalities, shares = _read(self.communalities), _read(self.explained_variance_ratio)
+        communalities, shares = (
+            host.to_numpy(self.communalities),
+            host.to_numpy(self.explained_variance_ratio),
+        )
         p, k = len(communalities), len(shares)
         if k == 0:
             return f"No components were kept, so {self.method} has nothing to rotate."
@@ -72,8 +77,8 @@ class Rotation:
         if hasattr(self.loadings, "columns"):
             loadings = np.column_stack([np.asarray(self.loadings[head]) for head in heads])
         else:
-            loadings = _read(self.loadings)
-        order, main = _read(self.order), np.abs(loadings).argmax(axis=1)
+            loadings = host.to_numpy(self.loadings)
+        order, main = host.to_numpy(self.order), np.abs(loadings).argmax(axis=1)
         if p > _MOST_ROWS:
             each = max(_MOST_ROWS // (2 * k), 1)
             order = np.concatenate([order[main[order] == i][:each] for i in range(k)])
@@ -87,29 +92,15 @@ class Rotation:
         rows += [[], ["Variance", *(f"{share:z.1%}" for share in (*shares, shares.sum()))]]
         if self.method != "varimax" and k > 1:
             rows += [[], ["Correlations"]]
-            for i, row in enumerate(_read(self.correlations)):
+            for i, row in enumerate(host.to_numpy(self.correlations)):
                 rows.append([heads[i], *(f"{value:z.2f}" for value in row[: i + 1])])
         state = "" if self.converged else ", which did NOT converge"
         notes = [f"Loadings under {_SMALL} in size are blank, except for each row's largest."]
         if len(order) < p:
             notes.append(f"Shown: each component's strongest columns, {len(order)} of {p:,}.")
-        return "\n".join([f"Loadings after {self.method}{state}", *_aligned(rows), "", *notes])
+        return "\n".join([f"Loadings after {self.method}{state}", *aligned(rows), "", *notes])
 
 
 def component_names(k: int) -> list[str]:
     """Name the rotated components, which are not the principal ones, ``pca0`` and on."""
     return [f"rc{index}" for index in range(k)]
-
-
-def _read(x: Array) -> np.ndarray:
-    return backend_for(x).to_numpy(x)
-
-
-def _aligned(rows: list[list[str]]) -> list[str]:
-    widths = [max(len(row[i]) for row in rows if i < len(row)) for i in range(len(rows[0]))]
-    return [
-        "  ".join(
-            cell.rjust(widths[i]) if i else cell.ljust(widths[0]) for i, cell in enumerate(row)
-        ).rstrip()
-        for row in rows
-    ]

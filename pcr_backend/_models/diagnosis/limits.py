@@ -48,7 +48,7 @@ class _Placed:
 def from_sample(subspace: Subspace, sample: Rows) -> Limits:
     local, moments = subspace.on_host, subspace.on_host.scaling.moments
     table = Table(sample.x, host, moments.output, moments.eps)
-    weights = np.ones(sample.x.shape[:-1]) if sample.weights is None else sample.weights[..., 0]
+    weights = sample.row_weights
     # A row with no weight may hold any padding.
     parts = local.split(table)(slice(None))
     scores, residuals = (np.where(weights[..., None] > 0, each, 0.0) for each in parts)

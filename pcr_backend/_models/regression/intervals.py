@@ -34,7 +34,7 @@ def error_tails(model: Regression, sample: Rows | None) -> np.ndarray:
     if sample is None or spare < _LEAST_SPARE * n:
         size = expected if rmse is None else rmse
         return size[:, None] * stdtrit(max(spare, 1) if rmse is None else n - 1, (1 + LEVELS) / 2)
-    weights = np.ones(len(sample.x)) if sample.weights is None else sample.weights[:, 0]
+    weights = sample.row_weights
     rows = np.where(weights[:, None] > 0, sample.x, 0)  # a row with no weight may hold any padding
     t2 = local.distances(Table(rows, host, moments.output, moments.eps))[:, 0]
     leverage = weights * (1 / moments.count + t2 / moments.divisor)
